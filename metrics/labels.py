@@ -20,6 +20,12 @@ def encode_labels(labels: np.ndarray) -> tuple[list[Any], np.ndarray]:
     return values, np.array([index.get(cell, UNLABELLED) for cell in cells], dtype=np.int64)
 
 
+def label_objects(labels: np.ndarray) -> np.ndarray:
+    """Return a column's labels as plain objects, with None for a row that has none."""
+    values, classes = encode_labels(labels)
+    return np.array([*values, None], object)[classes]
+
+
 def is_continuous(values: list[Any]) -> bool:
     """Whether a label's distinct values are amounts, not classes."""
     is_numeric = bool(values) and all(type(value) in (int, float) for value in values)

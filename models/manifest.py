@@ -15,6 +15,7 @@ WEIGHTS = "weights.safetensors"
 BASELINE = "baseline.json"  # the training rows' histograms: see `drift.Baseline`
 HELD_OUT = "held-out.npy"  # encoded rows of the user's: never exported, never served
 HELD_OUT_LABELS = "held-out-labels.json"  # {column: a label or null for each of those rows}, if any
+REPORT_ROWS = "report-rows.safetensors"  # more rows of the user's, with ids: see `report_rows.ReportRows`
 # A student stored under its teacher's name holds a copy of that teacher, to retrain it. It is never served.
 TEACHER, TEACHER_WEIGHTS = "teacher.json", "teacher.safetensors"
 INDEX = "index.safetensors"  # the training rows' ids and codes, if it was trained with --index

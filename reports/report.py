@@ -62,5 +62,5 @@ def make_report(
 def _describe_sample(context: ReportContext) -> str:
     whole = plural(len(context.all_rows), f"{'given' if context.dataset else 'held-out'} {context.noun}")
     if len(context.rows) == len(context.all_rows):
-        return f"Shown on {whole}"
+        return f"Shown on {whole}" + ("" if context.dataset else ", except where it says otherwise")
     return f"Shown on a random sample of {len(context.rows):,} of the {whole}, except where it says otherwise"

@@ -5,12 +5,21 @@ from contextlib import contextmanager, suppress
 
 from ..api.errors import BrokenBundle, LatentryError, Unavailable
 from ..models.engine import Engine
-from ..models.manifest import HELD_OUT, HELD_OUT_LABELS, INDEX, TEACHER, TEACHER_WEIGHTS, WEIGHTS, Manifest
+from ..models.manifest import (
+    HELD_OUT,
+    HELD_OUT_LABELS,
+    INDEX,
+    REPORT_ROWS,
+    TEACHER,
+    TEACHER_WEIGHTS,
+    WEIGHTS,
+    Manifest,
+)
 from ..models.runtime import Runtime, Session
 from ..models.store import Store
 from .health import Fault, Severity
 
-_TRAINING_FILES = {WEIGHTS, HELD_OUT, HELD_OUT_LABELS, TEACHER, TEACHER_WEIGHTS}
+_TRAINING_FILES = {WEIGHTS, HELD_OUT, HELD_OUT_LABELS, REPORT_ROWS, TEACHER, TEACHER_WEIGHTS}
 
 
 def require_store(store: Store) -> None:

@@ -1,4 +1,4 @@
-"""A training run, from data to a stored version: plan, read, fit, export, check, index, store and gate."""
+"""A training run: plan, read, fit, export, check, score, index, store and gate."""
 
 import json
 from collections.abc import Callable, Collection
@@ -29,6 +29,7 @@ from .methods import METHODS
 from .progress import Progress, SilentProgress, TerminalProgress
 from .retrain.reference import Parent
 from .retrain.stability import NoDropIn
+from .scoring import with_report_rows
 from .stored import SourceModel, StoredVersion
 from .teacher import Teacher
 from .trainer.checkpoints import Checkpointer, CheckpointStorage
@@ -139,6 +140,7 @@ def run_training(
                 graphs = export(fit.network)
                 check_graphs(fit, graphs, dataset)
                 draft, files = make_bundle(name, full_recipe, dataset, fit, graphs, store)
+                files = with_report_rows(draft, files, dataset, began, progress)
                 if rows:
                     draft, files = with_index(draft, files, rows, began, indexed and indexed.index, progress)
                 bundles.append(_Bundle(draft, files, source))

@@ -64,7 +64,7 @@ def configure_report(parser: ArgumentParser) -> None:
     """Set up `latentry report`."""
     add_model(parser)
     parser.add_argument(
-        "data", metavar="DATA", nargs="?", help="Rows to show it on. (default: those held out in training)"
+        "data", metavar="DATA", nargs="?", help="Rows to show it on. (default: those stored in training)"
     )
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="An .html file, or - to print it. (default: NAME-report.html)"

@@ -11,6 +11,7 @@ import numpy as np
 from ..schema import Column, Schema
 from ..schema.number_format import PLAIN
 from ..schema.table import FINAL_REASONS, LeftOut
+from .origin import RowOrigin
 
 _LISTED_COLUMNS = 60
 _PART_CELLS = 2**20
@@ -31,6 +32,7 @@ class Dataset:
     """For ratings, (rows,) hashes of the users' ids, by which the same users are held out of any file."""
     holders: np.ndarray | None = None
     """For a table, (rows, identifiers) integers: a number for each value of each identifier that repeats."""
+    origin: RowOrigin = field(default_factory=RowOrigin)
 
     @cached_property
     def fingerprint(self) -> str:

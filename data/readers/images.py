@@ -20,6 +20,7 @@ from ..schema.image_files import decoding_cost, is_high_bit_depth, open_image
 from ..schema.rows import check_magnitudes, place_by_row
 from .dataset import Dataset
 from .options import ReadOptions
+from .origin import RowOrigin
 
 _MAX_KEPT_SIDE, _FITTED_SIDE = 128, 64
 _MAX_THREADS = 8  # each holds a whole decoded image
@@ -127,7 +128,8 @@ def load_image_files(source: Source, options: ReadOptions, schema: ImageSchema |
             limit = IMAGE_BYTES.times(source.allowance)
             limit.check(cells * np.dtype(dtype).itemsize, source.subject, files.size)
         values = decoder.read(schema, files.names, dtype)
-    return Dataset(schema, values, labels, notes + files.notes())
+    origin = RowOrigin(id_name="file", ids=files.columns(["file"])["file"])
+    return Dataset(schema, values, labels, notes + files.notes(), origin=origin)
 
 
 def load_image_array(

@@ -11,6 +11,7 @@ from ..schema import RatingsSchema
 from ..schema.literals import as_id
 from ..schema.rating_triples import ROLES, RatingTriples, find_roles, read_triples
 from .dataset import Dataset
+from .origin import RowOrigin
 from .tables.blocks import TableStream
 from .tables.collect import collect_columns
 from .tables.infer_column import read_label
@@ -65,13 +66,15 @@ def load_ratings(stream: TableStream, schema: RatingsSchema | None, grow: bool) 
     labels = {name: read_label(name, locale)[1][triples.first_rows] for name in options.label}
     users = table[roles["user"]].take(triples.first_rows).to_pylist()
     hashes = np.array([sha256(as_id(user).encode()).hexdigest()[:16] for user in users])
-    return Dataset(schema, triples.to_matrix(schema.item_index, slice(None), dtype), labels, notes, hashes)
+    values = triples.to_matrix(schema.item_index, slice(None), dtype)
+    origin = RowOrigin(id_name=roles["user"], ids=np.array(users, object))
+    return Dataset(schema, values, labels, notes, hashes, origin=origin)
 
 
 def _collect(stream: TableStream) -> tuple[pa.Table, FileLocale]:
-    columns, place = collect_columns(stream)
+    columns, lines = collect_columns(stream)
     locale = FileLocale(stream)
-    locale.sample(columns, place)
+    locale.sample(columns, stream.place_of(lines))
     return pa.table(columns), locale
 
 

@@ -50,8 +50,9 @@ def read_training_data(
     else:
         options = recipe.model_copy(update={"label": _label_columns(recipe)})
         read = TrainingData(load_dataset(data, options), recipe, options)
-    if recipe.id and recipe.id not in recipe.label:  # an .npz's other arrays are all taken for labels
-        read.dataset.labels.pop(recipe.id, None)
+    if recipe.id in read.dataset.labels and recipe.id not in recipe.label:
+        ids = read.dataset.labels.pop(recipe.id)  # an .npz's other arrays are all taken for labels
+        read.dataset.origin = replace(read.dataset.origin, id_name=recipe.id, ids=ids)
     takes, kind = catalogue()["methods"][recipe.method]["data"], read.dataset.schema.kind
     if kind not in takes:
         raise InvalidOption(

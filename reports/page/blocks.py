@@ -38,6 +38,7 @@ class PageBlock:
     title: str = ""
     caption: str = ""
     half: bool = False  # the width of a wide page, so that two lie side by side
+    folded: bool = False  # only its title shows, until it is opened
 
 
 Content = Iterator[Finding | PageBlock]  # what a section yields
@@ -48,7 +49,7 @@ class Cell(NamedTuple):
 
     text: str
     note: str = ""  # in small print below
-    style: Literal["", "number", "faint", "prose"] = ""
+    style: Literal["", "number", "faint", "prose", "passage"] = ""
     marked: bool = False
     bar: float | None = None  # its length, from 0 to 1
 

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from ...models.formatting import percent, sigfig, truncate
+from ...models.report_rows import BINS_PER_UNIT, TOP_SCORE, ScoreHistogram
 from .blocks import LegendKey
 from .colours import AMOUNTS, BLUE, FAINT, INK, MARKERS, MUTED, ORANGE, RED
 from .images import data_url
@@ -102,17 +103,17 @@ def loss_curve(losses: Sequence[float]) -> str:
     return save(axes)
 
 
-def score_histogram(values: np.ndarray) -> str:
+def score_histogram(histogram: ScoreHistogram) -> str:
     """Plot anomaly scores on either side of 1. Counts are on a log scale, so that the few high ones show."""
     axes = canvas(4.6, 2.6, 0.65, 0.45, 0.15)
-    top = float(np.clip(values.max(), 1.2, 4))
-    step = 1 / round(40 / top)  # so that 1 is an edge
-    edges = np.arange(0, top + 1.5 * step, step)
-    counts, _ = np.histogram(values.clip(0, top), edges)
+    top = float(np.clip(np.flatnonzero(histogram.counts)[-1] / BINS_PER_UNIT, 1.2, TOP_SCORE))
+    step = 0.04 if top < 2 else 0.05 if top < 3 else 0.1  # so that 1 is an edge
+    edges = np.arange(0, min(top, TOP_SCORE - step / 2) + 2 * step, step)
+    counts = -np.diff([histogram.rows, *map(histogram.over, edges[1:-1]), 0])
     colours = np.where(edges[:-1] < 1 - step / 2, BLUE, RED)
     axes.bar(edges[:-1], counts, 0.9 * step, align="edge", color=colours, log=True)
     axes.axvline(1, color=INK, linewidth=0.8, linestyle="--")
-    axes.set_xlabel("anomaly score" + (f" (the last bar holds all from {top:g})" if top == 4 else ""))
+    axes.set_xlabel("anomaly score" + (f" (the last bar holds all over {top:g})" if top == TOP_SCORE else ""))
     axes.set_ylim(0.6, max(12, 1.5 * counts.max()))
     axes.yaxis.set(major_formatter=_TICK_FORMAT, minor_locator=NullLocator())
     axes.grid(axis="y")

@@ -1,18 +1,20 @@
 """The Anomalies section: the scores' distribution, and the most anomalous rows with the cell at fault."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...api.operations import SCORE
 from ...data.result import NONE
-from ...metrics.labels import top_indices
 from ...models.formatting import percent, plural, quote, truncate
+from ...models.report_rows import ODDEST, ReportRows, ScoreHistogram, highest_scoring, report_rows
 from .. import checks
 from ..context import ReportContext
 from ..page import charts, images
 from ..page.blocks import Cell, Chart, Charts, Content, Finding, Strip, Strips, Table, doubt, number, trust
-from .tables import ShownRow, row_table
+from .tables import ShownRow, row_table, written_text
 
-_SHOWN_ROWS = 10
+_SHOWN_ROWS = 10  # a table's further odd rows are folded away
 _THRESHOLDS = (0.5, 0.8, 1, 1.2, 1.5, 2)
 _MIN_CHECK_ROWS, _MAX_CHECK_ROWS = 20, 2000
 _MAX_ANOMALY_RATE = 0.05  # where 1% is the aim
@@ -20,40 +22,72 @@ _MIN_AUC = 0.6
 
 
 def anomalies_section(context: ReportContext) -> Content:
-    """Score as many of all the rows as there is time for, and show the highest."""
+    """Show the oddest of the given rows, or else of the training file, and check the scores."""
     if not context.serves("reconstruct"):
         return
-    wanted, rows = {context.engine.graph_of(SCORE): ["anomaly_scores"]}, context.all_rows
-    fields, *_ = context.budget.infer(context.engine, wanted, rows, context.seconds, context.order)
-    scores = fields["anomaly_scores"]
-    yield from _anomaly_rate(context, scores)
-    yield from _score_distribution(scores, context.noun)
+    scores = _score_in_time(context)
+    rows = _ranked_rows(context, scores)
+    assert rows.histogram and rows.scores is not None
+    yield _anomaly_rate(context, rows, rows.histogram)
+    yield from _check_false_alarms(context, ScoreHistogram.of(scores))
     if context.columns:
         yield from _check_shuffled_rows(context)
-    if context.schema.kind != "ratings":
-        yield from _highest_rows(context, scores)
+    highest = highest_scoring(rows.scores, int(np.clip(rows.histogram.over(1), _SHOWN_ROWS, ODDEST)))
+    show = {"table": _oddest_rows, "image": _oddest_images, "ratings": _oddest_users}[context.schema.kind]
+    yield from show(context, rows, highest, rows.scores[highest])
+    yield from _score_distribution(rows.histogram, context.noun)
 
 
-def _anomaly_rate(context: ReportContext, scores: np.ndarray) -> Content:
-    noun, dataset, over = context.noun, context.dataset, int((scores > 1).sum())
-    among = f"{'a random' if len(scores) < len(context.all_rows) else 'all'} {plural(len(scores), noun)}"
-    rate = percent(over / len(scores))
-    flagged = f"{over:,} ({rate}) {'is' if over == 1 else 'are'}" if over else "none is"
-    rule = f"Odd means a score over 1, which about 1% of fresh {noun}s like the training data get."
-    yield Finding(f"Of {among}, {flagged} odd.", rule)
-    if over >= max(5, _MAX_ANOMALY_RATE * len(scores)):
-        evidence = f"{rate} of them are odd, where about 1% should be."
+def _score_in_time(context: ReportContext) -> np.ndarray:
+    """The scores of the given or the held-out rows, with NaN for those that there was no time for."""
+    wanted, rows = {context.engine.graph_of(SCORE): ["anomaly_scores"]}, context.all_rows
+    fields, count, _ = context.budget.infer(context.engine, wanted, rows, context.seconds, context.order)
+    scores = np.full(len(rows), np.nan, np.float32)
+    scores[context.order[:count]] = fields["anomaly_scores"]
+    return scores
+
+
+def _ranked_rows(context: ReportContext, scores: np.ndarray) -> ReportRows:
+    """Scored rows among which are the oddest. `scores` are those of the given or the held-out rows."""
+    if context.dataset:
+        return ReportRows.of(context.dataset, context.manifest, context.order[:0], scores, ODDEST)
+    stored = report_rows(context.store, context.manifest)
+    if stored.histogram and stored.histogram.rows:
+        return stored
+    return ReportRows.held_out(context.store, context.manifest, scores)
+
+
+def _anomaly_rate(context: ReportContext, rows: ReportRows, histogram: ScoreHistogram) -> Finding:
+    noun, over, is_stored = context.noun, histogram.over(1), not (context.dataset or rows.is_held_out)
+    whole = plural(rows.total, f"held-out {noun}" if rows.is_held_out else noun)
+    whole += " of the training data" if is_stored else ""
+    among = f"a random {histogram.rows:,} of the {whole}" if histogram.rows < rows.total else f"all {whole}"
+    flagged = f"{over:,} ({percent(over / histogram.rows)}) {'is' if over == 1 else 'are'}"
+    evidence = f"Odd means a score over 1, which about 1% of fresh {noun}s like the training data get."
+    if histogram.rows < rows.total:
+        evidence += " There was no time to score the others; `latentry score --top` ranks them all."
+    if is_stored and "int8" in context.manifest.metrics:
+        evidence += " They were counted before the model was quantised."
+    return Finding(f"Of {among}, {flagged if over else 'none is'} odd.", evidence)
+
+
+def _check_false_alarms(context: ReportContext, histogram: ScoreHistogram) -> Content:
+    """On the given or the held-out rows, since those that the model learned from would flatter it."""
+    noun, dataset, over = context.noun, context.dataset, histogram.over(1)
+    if over >= max(5, _MAX_ANOMALY_RATE * histogram.rows):
+        which = "them" if dataset else f"the held-out {noun}s"
+        evidence = f"{percent(over / histogram.rows)} of {which} are odd, where about 1% should be."
         if dataset and dataset.fingerprint != context.manifest.fingerprint:
             yield doubt(f"These {noun}s are unlike the training data.", evidence)
         else:
             yield doubt(f"It flags too many ordinary {noun}s.", evidence)
 
 
-def _score_distribution(scores: np.ndarray, noun: str) -> Content:
-    histogram = Chart("", charts.score_histogram(scores), charts.SCORE_KEYS)
-    yield Charts([histogram], title=f"How many {noun}s have each score", half=True)
-    counts = {f"{threshold:g}": int((scores > threshold).sum()) for threshold in _THRESHOLDS}
-    rows = [[name, number(f"{n:,}"), number(percent(n / len(scores)))] for name, n in counts.items()]
+def _score_distribution(histogram: ScoreHistogram, noun: str) -> Content:
+    chart = Chart("", charts.score_histogram(histogram), charts.SCORE_KEYS)
+    yield Charts([chart], title=f"How many {noun}s have each score", half=True)
+    counts = {f"{threshold:g}": histogram.over(threshold) for threshold in _THRESHOLDS}
+    rows = [[name, number(f"{n:,}"), number(percent(n / histogram.rows))] for name, n in counts.items()]
     yield Table(["A score over", "Flags", "Share"], rows, title="What a threshold would flag", half=True)
 
 
@@ -69,48 +103,93 @@ def _check_shuffled_rows(context: ReportContext) -> Content:
         yield trust("It notices cells that do not belong together.", evidence)
 
 
-def _highest_rows(context: ReportContext, scores: np.ndarray) -> Content:
-    schema, highest = context.schema, top_indices(scores, _SHOWN_ROWS)
-    indices, texts = context.order[highest], [f"{score:.2f}" for score in scores[highest]]
-    rows = context.all_rows[indices].astype(schema.dtype)
-    numbering = ""
-    if context.dataset:  # held-out rows have no numbers that the user knows
-        numbering = f" {context.noun.capitalize()}s are counted from 0, in the order read."
-    if schema.kind == "image":
-        expected, errors = context.engine.infer("reconstruct", ["outputs", "column_errors"], rows).values()
-        strips = [
-            Strip("Image", images.thumbnails(schema, rows), list(map(str, indices)) if numbering else ()),
-            Strip("Expected", images.thumbnails(schema, expected)),
-            Strip("Fault and score", images.error_maps(schema, errors), texts),
-        ]
-        caption = f"Bright pixels are those at fault.{numbering}"
-        yield Strips(strips, title="The oddest images", caption=caption)
-        return
-    reasons, rules, groups = checks.reasons(context.engine, rows), context.manifest.rules, []
-    for index, score, row, own in zip(indices, texts, rows, reasons, strict=True):
+def _places(rows: ReportRows, at: np.ndarray) -> dict[str, list[str]]:
+    """What finds these rows in their file, by its heading: a line or a number, and an id."""
+    places = {}
+    if rows.lines is not None:
+        places["Line"] = list(map(str, rows.lines[at]))
+    elif rows.positions is not None and (rows.cells or not rows.ids):  # a file or a user has only its name
+        places["Row"] = list(map(str, rows.positions[at]))
+    if rows.id_name and rows.ids:
+        heading = f"{rows.id_name} (id)" if rows.id_name in places else rows.id_name
+        places[heading] = [truncate(rows.ids[row], 200) for row in at]
+    return places
+
+
+def _numbering(rows: ReportRows, places: dict[str, list[str]], noun: str) -> str:
+    is_numbered = rows.lines is None and "Row" in places
+    return f" {noun.capitalize()}s are counted from 0, in the order read." if is_numbered else ""
+
+
+def _oddest_rows(context: ReportContext, rows: ReportRows, at: np.ndarray, scores: np.ndarray) -> Content:
+    values, places, rules = rows.values[at], _places(rows, at), context.manifest.rules
+    reasons, groups = checks.reasons(context.engine, values), []
+    columns = [rows.cells.get(column.name) for column in context.columns]
+    written = [[cells[row] if cells else "withheld" for cells in columns] for row in at]
+    for rank, own in enumerate(reasons):
         # The fault is also named beside the score, since in a wide table the cell itself is out of sight.
         if (first := own[0])["rule"] != NONE:
             blame = Cell("breaks a rule", truncate(rules[first["rule"]].text, 80))
         else:
-            blame = Cell(truncate(context.columns[first["column"]].name, 40), _describe(context, first))
-        lead, marks = [number(score), blame], own["column"][own["column"] != NONE].tolist()
-        groups.append([ShownRow([Cell(str(index), style="faint"), *lead] if numbering else lead, row, marks)])
-    leads = ["Row", "Score", "At fault"] if numbering else ["Score", "At fault"]
-    yield row_table(context, leads, groups, "The oddest rows", f"The cells at fault are marked.{numbering}")
+            name = truncate(context.columns[first["column"]].name, 40)
+            blame = Cell(name, _describe(context, first, written[rank]))
+        lead = [*(Cell(cells[rank]) for cells in places.values()), number(f"{scores[rank]:.2f}"), blame]
+        marks = own["column"][own["column"] != NONE].tolist()
+        groups.append([ShownRow(lead, values[rank], marks, written[rank])])
+    leads = [*places, "Score", "At fault"]
+    caption = f"The cells at fault are marked.{_numbering(rows, places, 'row')}"
+    yield row_table(context, leads, groups[:_SHOWN_ROWS], "The oddest rows", caption)
+    if further := groups[_SHOWN_ROWS:]:
+        table = row_table(context, leads, further, f"The next {plural(len(further), 'odd row')}")
+        table.folded = True
+        yield table
+
+    names = [
+        f"{name.lower() if name in ('Line', 'Row') else name} {cells[0]}" for name, cells in places.items()
+    ]
+    oddest = "oddest" + (f" ({', '.join(names)})" if names else "")
     if (first := reasons[0, 0])["rule"] != NONE:
-        yield Finding(f"The oddest breaks the rule {quote(rules[first['rule']].text)}.", summary_only=True)
-    elif scores.max() > 1:
+        yield Finding(f"The {oddest} breaks the rule {quote(rules[first['rule']].text)}.", summary_only=True)
+    elif scores[0] > 1:
         name = quote(context.columns[first["column"]].name)
-        yield Finding(f"In the oddest, {name} is {_describe(context, first)}.", summary_only=True)
+        text = f"In the {oddest}, {name} is {_describe(context, first, written[0])}."
+        yield Finding(text, summary_only=True)
 
 
-def _describe(context: ReportContext, reason: np.void) -> str:
-    """What is wrong with the cell that a reason names."""
+def _describe(context: ReportContext, reason: np.void, written: Sequence[str]) -> str:
+    """What is wrong with the cell that a reason names. `written` are its row's cells."""
     text, at, value = context.cell_text, int(reason["column"]), reason["value"]
-    given, wanted = text(at, value, exact=True), text(at, reason["expected"])
+    given, wanted = written_text(written[at]), text(at, reason["expected"])
+    if context.columns[at].kind == "text":
+        return quote(given) if written[at] else given
     if reason["outlier"]:
         return f"{given}, where {text(at, context.columns[at].typical)} is typical"
     is_as_expected = wanted == text(at, value)
     if not context.scaler.is_number[at]:
-        given, wanted = quote(given) if value >= 0 else given, quote(wanted)
+        given, wanted = quote(given) if written[at] else given, quote(wanted)
     return given if is_as_expected else f"{given}; it expected {wanted}"
+
+
+def _oddest_images(context: ReportContext, rows: ReportRows, at: np.ndarray, scores: np.ndarray) -> Content:
+    schema, at, texts = context.schema, at[:_SHOWN_ROWS], [f"{score:.2f}" for score in scores[:_SHOWN_ROWS]]
+    assert schema.kind == "image"
+    values, places = rows.values[at].astype(schema.dtype), _places(rows, at)
+    expected, errors = context.engine.infer("reconstruct", ["outputs", "column_errors"], values).values()
+    strips = [
+        Strip("Image", images.thumbnails(schema, values), next(iter(places.values()), ())),
+        Strip("Expected", images.thumbnails(schema, expected)),
+        Strip("Fault and score", images.error_maps(schema, errors), texts),
+    ]
+    caption = f"Bright pixels are those at fault.{_numbering(rows, places, 'image')}"
+    yield Strips(strips, title="The oddest images", caption=caption)
+
+
+def _oddest_users(context: ReportContext, rows: ReportRows, at: np.ndarray, scores: np.ndarray) -> Content:
+    if places := _places(rows, at := at[:_SHOWN_ROWS]):
+        counts = np.count_nonzero(~np.isnan(rows.values[at]), axis=1)
+        table = [
+            [*(cells[rank] for cells in places.values()), number(f"{scores[rank]:.2f}"), number(f"{count:,}")]
+            for rank, count in enumerate(counts)
+        ]
+        caption = _numbering(rows, places, context.noun).strip()
+        yield Table([*places, "Score", "Ratings"], table, title="The oddest users", caption=caption)

@@ -7,12 +7,14 @@ import numpy as np
 
 from ...data.schema.dates import DAY, to_datetime
 from ...metrics.labels import top_indices
+from ...models.formatting import truncate
 from ..context import ReportContext
 from ..page import charts, colours
 from ..page.blocks import Cell, Chart, LegendKey, Table
 from ..page.charts import Axis
 
 _MAX_COLUMNS = 16
+_MAX_UNWRAPPED, _MAX_WRITTEN = 40, 300  # characters of a cell
 _MAX_BINS = 24
 _MAX_VALUES = 4  # of a category, in a chart
 _MAX_SCATTER_ROWS = 1000
@@ -25,11 +27,17 @@ class ShownRow(NamedTuple):
     lead: Sequence[Cell]  # before the row's own cells
     row: np.ndarray  # (columns,)
     marks: Collection[int] = ()  # the columns to highlight
+    written: Sequence[str] = ()  # its cells as its file has them, if they are known
 
 
 def named_row(name: str, row: np.ndarray, marks: Collection[int] = ()) -> ShownRow:
     """Show a row after a name in faint print."""
     return ShownRow([Cell(name, style="faint")], row, marks)
+
+
+def written_text(cell: str) -> str:
+    """Show a cell as its file has it. Only a long text is cut."""
+    return truncate(cell, _MAX_WRITTEN) or "blank"
 
 
 def row_table(
@@ -49,7 +57,13 @@ def row_table(
 
     def cell(line: ShownRow, at: int) -> Cell:
         style = "number" if columns[at].is_numeric else "faint" if np.isnan(line.row[at]) else ""
-        return Cell(context.cell_text(at, line.row[at], exact=True), style=style, marked=at in line.marks)
+        text = (
+            written_text(line.written[at])
+            if line.written
+            else context.cell_text(at, line.row[at], exact=True)
+        )
+        is_long = line.written and len(text) > _MAX_UNWRAPPED
+        return Cell(text, style="passage" if is_long else style, marked=at in line.marks)
 
     rows = [[*line.lead, *(cell(line, at) for at in shown)] for line in lines]
     joined = np.flatnonzero([place > 0 for group in groups for place in range(len(group))]).tolist()

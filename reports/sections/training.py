@@ -144,7 +144,7 @@ def _columns_table(context: ReportContext) -> Table:
             commonest = top_indices(value_counts(cells, len(column.values)))
             values = join_words([context.cell_text(at, index) for index in commonest], 5)
         elif column.kind == "text":
-            values = "not stored"
+            values = "free text"
         else:
             ends = (cells.min(), cells.max()) if len(cells) else ()
             values = " to ".join(context.cell_text(at, end, exact=True) for end in ends)

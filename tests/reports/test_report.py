@@ -114,7 +114,7 @@ def test_the_most_anomalous_rows_are_numbered_and_their_faulty_cells_marked(shar
         row["Row"].text: [(name, cell.text) for name, cell in row.items() if cell.all("mark")]
         for row in table[:2]
     }
-    assert marked == {"17": [("age", "400")], "230": [("plan", "unknown")]}
+    assert marked == {"17": [("age", "400")], "230": [("plan", "platinum")]}
 
 
 def test_a_row_that_is_far_out_but_rebuilt_well_is_blamed_on_its_furthest_cell(shared_store):
@@ -215,7 +215,9 @@ def test_it_says_where_it_sampled(shared_store):
     assert "a random sample of 20,000 of the 25,000 given rows" in page.body.all("header")[0].text
     assert "one of 3,000 rows" in page.sections["map"].text and "Of all 25,000 rows" in page.found
     hurried = checked_report(shared_store, "readings", rows, seconds=1e-9)
-    assert "sample of 20 of the 25,000" in hurried.body.text and "Of a random 20 rows" in hurried.found
+    assert (
+        "sample of 20 of the 25,000" in hurried.body.text and "Of a random 20 of the 25,000" in hurried.found
+    )
     assert "rests on only 20 rows" in hurried.doubts and "rests on" not in page.doubts
 
 

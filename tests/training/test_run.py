@@ -15,7 +15,7 @@ from latentry.data.readers.training_set import load_dataset
 from latentry.models import runtime
 from latentry.models.clusters import CLUSTERS
 from latentry.models.engine import Engine
-from latentry.models.manifest import BASELINE, HELD_OUT, HELD_OUT_LABELS, WEIGHTS
+from latentry.models.manifest import BASELINE, HELD_OUT, HELD_OUT_LABELS, REPORT_ROWS, WEIGHTS
 from latentry.models.planning import plan_training
 from latentry.models.recipe import Recipe
 from latentry.models.runtime import Runtime
@@ -62,6 +62,7 @@ def test_a_first_version_is_promoted_and_described_in_plain_json(shop, store):
     assert set(manifest.checksums) == {
         WEIGHTS,
         HELD_OUT,
+        REPORT_ROWS,
         HELD_OUT_LABELS,
         BASELINE,
         CLUSTERS,

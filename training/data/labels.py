@@ -113,12 +113,6 @@ def scarce_rows(targets: Sequence[Target], labels: np.ndarray) -> np.ndarray:
     return scarce
 
 
-def labels_to_json(labels: np.ndarray) -> list:
-    """A column's labels, with None for a row that has none."""
-    values, classes = encode_labels(labels)
-    return np.array([*values, None], object)[classes].tolist()
-
-
 def _is_classification(column: str, values: list, classes: np.ndarray, kind: str | None) -> bool:
     """Whether a label column holds classes and not numbers. Raises if it can be neither."""
     is_numeric = all(type(value) in (int, float) for value in values)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...data.readers.dataset import Dataset
 from ...data.result import Fields
+from ...metrics.labels import label_objects
 from ...metrics.tables import subsample
 from ...models.clusters import CLUSTERS, summarise_clusters, summary_row_limit
 from ...models.drift import Baseline
@@ -27,7 +28,6 @@ from ...models.manifest import (
 from ...models.recipe import Recipe
 from ...models.runtime import Runtime, affordable_rows
 from ...models.store import Store
-from ..data.labels import labels_to_json
 from ..data.splits import without_privileged
 from ..fitting import FitResult
 from ..hub.encoder import HubEncoder, backbone_in
@@ -91,7 +91,7 @@ def make_bundle(
     files[BASELINE] = Baseline.of(engine, fill_missing_pixels(manifest, values)).model_dump_json().encode()
     files[CLUSTERS] = _cluster_summary(engine, dataset, described)
     if fit.held_out_labels:
-        labels = {column: labels_to_json(cells) for column, cells in fit.held_out_labels.items()}
+        labels = {column: label_objects(cells).tolist() for column, cells in fit.held_out_labels.items()}
         files[HELD_OUT_LABELS] = json.dumps(labels).encode()
     np.save(held_out := io.BytesIO(), fit.held_out, allow_pickle=False)
     return manifest, {**files, WEIGHTS: weights.save(network), HELD_OUT: held_out.getvalue()}

@@ -12,6 +12,7 @@ q has 7 bits because processors without VNNI add two products in 16 bits, and 2 
 """
 
 import timeit
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -27,7 +28,8 @@ from ...api.operations import SIMILAR
 from ...data.result import Fields
 from ...models.engine import Engine
 from ...models.held_out import fill_missing_pixels, held_out_rows
-from ...models.manifest import Manifest
+from ...models.manifest import REPORT_ROWS, Manifest
+from ...models.report_rows import ReportRows, report_rows
 from ...models.runtime import Runtime
 from ...models.store import Store
 from ..onnx_ops import drop_unused_constants
@@ -81,6 +83,8 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
             f"over the limit of {max_error:.1%}, so nothing was stored; "
             "serve it as it is, or raise --max-error."
         )
+    if (stored := report_rows(store, original)).scores is not None:
+        files[REPORT_ROWS] = _rescored(stored, stored.scores, after).serialise()
     report = {"errors": errors, "speedup": _speedup(before, after, rows)}
     changes = {
         "source": original.reference,
@@ -95,6 +99,14 @@ def quantize(store: Store, model: str, max_error: float) -> Manifest:
     if store.index_files(quantized).has(1):
         store.index(quantized.reference, device="cpu")
     return quantized
+
+
+def _rescored(rows: ReportRows, scores: np.ndarray, engine: Engine) -> ReportRows:
+    """The report's rows with the scores that this version gives, in place of the `scores` that they had."""
+    scores, at = scores.copy(), np.flatnonzero(~np.isnan(scores))
+    if len(at):
+        scores[at] = engine.anomaly_scores(rows.values[at].astype(engine.schema.dtype))
+    return replace(rows, scores=scores)
 
 
 def _compared_fields(engine: Engine, graph: str, rows: np.ndarray) -> Fields:

@@ -1,6 +1,6 @@
 """What every table format is read into: a stream of Arrow tables whose rows know where they came from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -108,6 +108,8 @@ class TableStream:
     header_notes: list[str] = field(default_factory=list)
     named: bool = True  # false where columns have only their positions
     expected_cells: int = 0  # the size of the whole table, where it can be told before reading it
+    reopen: Callable[[Sequence[str]], "TableStream"] = field(init=False, repr=False, compare=False)
+    """Opens the table again from its start, given the columns to keep. `open_table` sets it."""
     _rows: int = 0
     _empty_lines: int = 0
     _other_lines: int = 0

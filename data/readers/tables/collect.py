@@ -6,7 +6,6 @@ import pyarrow as pa
 from ...files.arrow_sizes import LONG_CELL, expanded_size
 from ...files.limits import CELLS, HELD_BYTES, MAX_TABLE_CELLS, ROWS, check_training_size
 from ...schema.arrow_arrays import compact_dictionary, is_text, pc, plain_array, single_chunk
-from ...schema.rows import Place
 from .blocks import TableStream
 
 _PIECE_CELLS = 64  # Each column of each block takes as much memory as this many cells.
@@ -16,8 +15,8 @@ _RELEASED_CELLS = 2**22
 _LONG_TEXT_BYTES = 2**25  # of long text, up to which it is held like any other
 
 
-def collect_columns(stream: TableStream) -> tuple[dict[str, pa.Array], Place]:
-    """Every column whole, and a function that names a row. Long text that repeats is dictionary-encoded."""
+def collect_columns(stream: TableStream) -> tuple[dict[str, pa.Array], np.ndarray]:
+    """Every column whole, and each row's `Block.lines`. Long text that repeats is dictionary-encoded."""
     pieces: dict[str, list[pa.ChunkedArray]] = {}
     repeating: dict[str, pa.DataType] = {}
     lines, rows, count, long_bytes, held = [], 0, 0, 0, 0
@@ -48,7 +47,7 @@ def collect_columns(stream: TableStream) -> tuple[dict[str, pa.Array], Place]:
     for index, name in enumerate(list(pieces)):
         columns[name] = _concatenate(pieces.pop(name), repeating.get(name))
         release_memory(index, rows)
-    return columns, stream.place_of(np.concatenate(lines))
+    return columns, np.concatenate(lines)
 
 
 def _expected_rows(stream: TableStream, rows: int, width: int) -> int:

@@ -28,6 +28,7 @@ from .infer_dates import find_step
 from .locale_formats import FileLocale
 from .opening import check_names, match_names
 from .questions import Questions, format_flag
+from .rereading import table_origin
 
 _PART_CELLS, _LARGE_CELLS = 2**22, 2**25
 _FEWER_TEXTS = f"a text cell counts as {TEXT_FEATURES}, so train on a sample of the rows"
@@ -37,9 +38,10 @@ _NO_CELLS = ColumnSample(pa.nulls(0), [])  # for an ignored column, which is not
 def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> Dataset:
     """Read and encode the whole table. With no `schema`, one is inferred."""
     options = stream.options
-    cells, place = collect_columns(stream)
-    if schema:
-        cells = dict(zip(match_names(stream, list(cells), schema), cells.values(), strict=True))
+    cells, lines = collect_columns(stream)
+    place, given = stream.place_of(lines), list(cells)
+    own_names = dict(zip(match_names(stream, given, schema) if schema else given, given, strict=True))
+    cells = {name: cells[own] for name, own in own_names.items()}
     check_names(cells, options.label if schema else [*options.label, *options.ignore, *options.kind])
     short_sides = _short_sides(cells, options) if not schema and stream.unit == "Line" else []
 
@@ -96,16 +98,19 @@ def load_table(stream: TableStream, schema: TableSchema | None, grow: bool) -> D
     if fitted.text_at:
         check_training_size(stream.name, len(values) * fitted.input_width, MAX_TABLE_CELLS, _FEWER_TEXTS)
         values = with_arrow_ngrams(fitted, values, (texts[fitted.names[at]] for at in fitted.text_at))
-    holders = [numbers for numbers in holders if numbers is not None]
+    holders, kept = [numbers for numbers in holders if numbers is not None], None
     if options.ignore and not schema and (blank := np.isnan(values).all(axis=1)).any():
         # Lines that only ignored columns fill, as below the end of the shorter of two tables.
-        values, labels = values[~blank], {name: cells[~blank] for name, cells in labels.items()}
-        holders = [numbers[~blank] for numbers in holders]
+        kept = np.flatnonzero(~blank)
+        values, labels = values[kept], {name: cells[kept] for name, cells in labels.items()}
+        holders = [numbers[kept] for numbers in holders]
     if not schema and not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
         others = "".join(f", and {column.name} is {column.reason}" for column in left_out[:3])
         problem = f"every column is constant{others}"
         raise InvalidInput(f"There is nothing to learn from {stream.name}: {problem}; give rows that differ.")
-    return Dataset(fitted, values, labels, notes, holders=np.stack(holders, 1) if holders else None)
+    held_by = np.stack(holders, 1) if holders else None
+    origin = table_origin(stream, lines, own_names, kept)
+    return Dataset(fitted, values, labels, notes, holders=held_by, origin=origin)
 
 
 def _unread_holders(

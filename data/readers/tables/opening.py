@@ -50,7 +50,7 @@ def open_table(
         raise InvalidInput(
             f"A {type(data).__name__} cannot be read as data; give a path, an array or a frame."
         )
-    stream.blocks = _non_empty(blocks, stream.name)
+    stream.blocks, stream.reopen = _non_empty(blocks, stream.name), partial(open_table, data, options, schema)
     return stream
 
 
