@@ -4,7 +4,7 @@ The format is four bytes that give the length of a JSON header, that header, and
 its bytes, a table as Arrow IPC, and rows as JSON. So every field keeps its type and its precision.
 """
 
-from collections.abc import Collection, Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 from typing import Any, Literal, TypeVar
@@ -76,13 +76,9 @@ class Answer:
         if len({type(part.fields.get("outputs")) for part in parts}) > 1:
             parts = [part._with_named_rows() for part in parts]
         first = parts[0]
-        # A warning that differs only in the row that it starts with counts as a repeat.
-        warnings: dict[str, str] = {}
-        for warning in chain.from_iterable(part.warnings for part in parts):
-            warnings.setdefault(warning.partition(", column ")[2] or warning, warning)
         return replace(
             first,
-            warnings=list(warnings.values())[:MAX_WARNINGS],
+            warnings=distinct_warnings(chain.from_iterable(part.warnings for part in parts)),
             kept={
                 name: _concat_field([part.kept.get(name) or [None] * len(part) for part in parts])
                 for name in dict.fromkeys(chain.from_iterable(part.kept for part in parts))
@@ -97,6 +93,14 @@ class Answer:
         return replace(
             self, fields=self.fields | {"outputs": columns_to_dicts(self.columns, nested_lists(outputs.T))}
         )
+
+
+def distinct_warnings(warnings: Iterable[str]) -> list[str]:
+    """The first `MAX_WARNINGS`. One that differs only in the row that it starts with counts as a repeat."""
+    distinct: dict[str, str] = {}
+    for warning in warnings:
+        distinct.setdefault(warning.partition(", column ")[2] or warning, warning)
+    return list(distinct.values())[:MAX_WARNINGS]
 
 
 def nested_lists(numbers: np.ndarray) -> list[Any]:

@@ -4,19 +4,21 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from .answers import Answer, OutputForm, changed_names, nested_lists
 from .errors import InvalidInput, InvalidOption, quoted, suggest
-from .inputs import as_rows, columns_to_dicts, is_frame, is_numeric_array
+from .inputs import as_rows, columns_to_dicts, is_frame, is_numeric_array, is_path
 from .kept_columns import ALL_COLUMNS, in_place, rows_in_place
 from .operations import (
     CLUSTER,
     DENOISE,
     ENCODE,
     GENERATE,
+    OPERATIONS,
     PREDICT,
     RECONSTRUCT,
     SCORE,
@@ -25,10 +27,12 @@ from .operations import (
     Operation,
     Options,
 )
+from .output_files import CSV, CSV_WITH_BOM, StrPath, atomic_output, output_media_type
 from .reply import Reply, RowsReply
 from .targets import PREDICTION_FIELDS, class_probabilities, predicted_columns, python_rows
 
 OutputType = Literal["rows", "array", "pandas", "polars", "arrow"]
+_READING_OPTIONS = ("na", "sheet", "header_line", "last_line", "date_order", "decimal", "encoding", "lines")
 
 
 class Operations(ABC):
@@ -46,6 +50,19 @@ class Operations(ABC):
         """Run the operation, locally or in a service."""
 
     @abstractmethod
+    def _write(
+        self,
+        path: Path,
+        media_type: str,
+        operation: Operation,
+        inputs: Any,
+        options: Options,
+        codes: Any,
+        reading: dict[str, Any],
+    ) -> list[str]:
+        """Run the operation, write its reply at a new `path`, and return the warnings."""
+
+    @abstractmethod
     def clusters(self) -> Reply:
         """Describe the model's `clusters`: each one's share, name, traits and rates of the labels."""
 
@@ -54,11 +71,7 @@ class Operations(ABC):
     ) -> RowsReply:
         """Run any operation. `settings` are its options, and `codes` for `generate`."""
         codes, inputs = settings.pop("codes", None), as_rows(inputs)
-        options = operation.parse_options(settings)
-        if isinstance(options, GenerateOptions):
-            options.check_sources(inputs=inputs is not None, codes=codes is not None)
-        elif inputs is None:
-            raise InvalidInput(f"There are no rows to {operation.name}; pass them as the first argument.")
+        options = _checked_options(operation, settings, inputs, codes)
         like = inputs if form is None else _empty_of_type(form)
         kind = "frame" if is_frame(like) else "array" if is_numeric_array(like) else "rows"
         keeps_all = ALL_COLUMNS in options.echoed
@@ -87,6 +100,34 @@ class Operations(ABC):
         return RowsReply.of(
             answer, kept, fields, like if kind == "frame" else None, is_in_place=outputs is not None
         )
+
+    def write(
+        self, path: StrPath, operation: str, inputs: Any = None, *, bom: bool = False, **options: Any
+    ) -> None:
+        """Run an operation, and save its whole reply in the format of the path's suffix.
+
+        `options` are the operation's, and those for reading a file of inputs, such as `sheet`. With `bom` a
+        CSV file starts with a byte-order mark, which Excel needs for accents.
+        """
+        if operation not in OPERATIONS:
+            raise InvalidOption(
+                f"There is no operation {quoted(operation)}; {suggest(str(operation), OPERATIONS)}"
+            )
+        codes, inputs = options.pop("codes", None), as_rows(inputs)
+        reading = {name: options.pop(name) for name in _READING_OPTIONS if name in options}
+        if reading and not is_path(inputs):
+            raise InvalidOption(
+                f"{quoted(min(reading))} is for reading a file; give a path, or leave it out."
+            )
+        checked = _checked_options(OPERATIONS[operation], options, inputs, codes)
+        media_type = output_media_type(path)
+        if bom and media_type != CSV:
+            raise InvalidOption("Only CSV has a byte-order mark; end the path in .csv, or leave out 'bom'.")
+        with atomic_output(path, *_paths_among(inputs)) as temporary:
+            media_type = CSV_WITH_BOM if bom else media_type
+            found = self._write(temporary, media_type, OPERATIONS[operation], inputs, checked, codes, reading)
+        for warning in found:
+            warnings.warn(warning, stacklevel=2)
 
     def encode(self, inputs: Any, *, keep: str | Sequence[str] = ()) -> Any:
         """Turn rows into codes (embeddings), `(rows, latent)`: an array, or a frame for a frame.
@@ -162,6 +203,22 @@ class Operations(ABC):
         """
         options = {"count": count, "seed": seed, "skip": skip, "condition": condition, "gaps": gaps}
         return self.call(GENERATE, inputs, form, codes=codes, given=given, keep=keep, **options)
+
+
+def _checked_options(operation: Operation, settings: dict[str, Any], inputs: Any, codes: Any) -> Options:
+    options = operation.parse_options(settings)
+    if isinstance(options, GenerateOptions):
+        options.check_sources(inputs=inputs is not None, codes=codes is not None)
+    elif inputs is None:
+        raise InvalidInput(f"There are no rows to {operation.name}; pass them as 'inputs'.")
+    return options
+
+
+def _paths_among(inputs: Any) -> list[StrPath]:
+    """The files that the inputs name. Base64 has no full stop, so an image's text that has one is a path."""
+    if not isinstance(inputs, list | tuple):
+        return [inputs] if is_path(inputs) else []
+    return [each for each in inputs if is_path(each) and "." in str(each)[-8:]]
 
 
 def _empty_of_type(form: OutputType) -> Any:

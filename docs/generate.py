@@ -171,7 +171,7 @@ def _python() -> Tables:
         return _table("Call | Does or returns", rows)
 
     public = [method for name, method in vars(Client).items() if not name.startswith("_")]
-    yield "python operations", calls(*(getattr(Operations, name) for name in OPERATIONS))
+    yield "python operations", calls(*(getattr(Operations, name) for name in (*OPERATIONS, "write")))
     yield "python training", calls(training.train, training.restore)
     yield "python store", calls(Store, *(getattr(Store, name) for name in _STORE_METHODS))
     yield "python client", calls(Client, *public)

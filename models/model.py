@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..api.answers import Answer, OutputForm
-from ..api.errors import InvalidInput, LatentryError
+from ..api.answers import Answer, OutputForm, distinct_warnings
+from ..api.errors import InvalidInput, LatentryError, validate_options
 from ..api.inputs import is_frame, is_numeric_array, is_path
 from ..api.model import Operations
 from ..api.operations import SCORE, GenerateOptions, Operation, Options, ScoreOptions
@@ -19,6 +20,7 @@ from ..data.readers.top_rows import read_top_rows
 from ..data.result import Result
 from ..data.schema import Rows
 from ..data.writers.answer import build_answer
+from ..data.writers.files import write_path
 from .engine import Engine
 
 _IMAGE_CHUNKS = 8
@@ -88,6 +90,26 @@ class Model(Operations):
             result.rows.values = _NO_VALUES  # or the whole of a long input would pile up beside its codes
             results.append(result)
         return build_answer(results, form, types)
+
+    def _write(
+        self,
+        path: Path,
+        media_type: str,
+        operation: Operation,
+        inputs: Any,
+        options: Options,
+        codes: Any,
+        reading: dict[str, Any],
+    ) -> list[str]:
+        inputs, settings, warnings = read_image_paths(inputs), validate_options(ReadOptions, reading), []
+
+        def results() -> Iterator[Result]:
+            for result in self.stream(operation, inputs, options, codes=codes, reading=settings):
+                warnings[:] = distinct_warnings([*warnings, *result.rows.warnings])
+                yield result
+
+        write_path(results(), media_type, path)
+        return warnings
 
     def _read(self, inputs: Any, options: Options, reading: ReadOptions | None) -> Iterable[Rows]:
         schema, keep = self.engine.schema_for(options), options.echoed

@@ -37,6 +37,11 @@ class Chunk:
     """The columns to echo, if the client has them. They are then not sent."""
     options: dict[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()  # warnings from reading the file
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def warnings(self, replied: Iterable[str]) -> list[str]:
+        """Its notes, and its reply's warnings in terms of the whole input."""
+        return [*self.notes, *map(self.relocate, replied)]
 
 
 class Chunker:
@@ -46,13 +51,15 @@ class Chunker:
         self.layout, self.keep, self._array_type = layout, keep, array_type
         self.max_bytes = min(max_bytes, layout.max_body_bytes)
         self.rows = self._align(layout.piece_rows)
+        self.files = min(self.rows, _MAX_CHUNK_FILES)
 
     def split(self, inputs: Any) -> Iterator[Chunk]:
         """Split any input in memory. One that is not rows is sent whole, so the service words the error."""
         if is_frame(inputs):
             from ..frames import frame_to_arrow
 
-            wanted = {*self.layout.columns, *self.keep} if self.layout.columns else None
+            takes_all = ALL_COLUMNS in self.keep or not self.layout.columns
+            wanted = None if takes_all else {*self.layout.columns, *self.keep}
             return self.split_table(frame_to_arrow(inputs, wanted))
         if isinstance(inputs, np.ndarray) and inputs.ndim:
             return self.split_array(inputs)
@@ -67,7 +74,7 @@ class Chunker:
         return self.split_images(inputs)
 
     def _split_rows(self, rows: Sequence[Any]) -> Iterator[Chunk]:
-        kept, matrix_type = self._kept_columns(rows), self.layout.matrix_type
+        kept, matrix_type = self._kept_of_rows(rows), self.layout.matrix_type
         matrix = rows_matrix(rows, self.layout.columns) if matrix_type and kept is not None else None
         if matrix_type and matrix is not None:
             return self._slice(matrix, matrix_type, self._npy, kept)
@@ -86,14 +93,11 @@ class Chunker:
 
         `reading` is the `TextLayout.reading` of the file that the table is from.
         """
-        from ..frames import arrow_to_python, without_views, write_stream
+        from ..frames import without_views, write_stream
 
         if self.layout.data == "ratings":
             return self._split_by_user(without_views(table))
-        names, taken, kept = table.column_names, set(self.layout.columns), None
-        keep = kept_names(self.keep, names if taken else [])
-        if all(names.count(name) == 1 for name in keep):
-            kept = {name: arrow_to_python(table[name]) for name in keep}
+        names, taken, kept = table.column_names, set(self.layout.columns), self._kept_of_table(table)
         if not taken:
             table = table.drop_columns(list(kept or ()))
         elif kept is not None and taken != set(names) and taken <= set(map(normalise_text, names)):
@@ -145,7 +149,7 @@ class Chunker:
         start = size = 0
         for text in map(image_json, images):
             size += len(text) + 16  # with its share of the JSON around it
-            if texts and (size > self.max_bytes or len(texts) == min(self.rows, _MAX_CHUNK_FILES)):
+            if texts and (size > self.max_bytes or len(texts) == self.files):
                 yield chunk()
                 start, size, texts = start + len(texts), len(text) + 16, []
             texts.append(text)
@@ -186,7 +190,16 @@ class Chunker:
             array = np.ascontiguousarray(array, np.float32 if narrows else None)
         return [npy_header(array.dtype, array.shape), array.reshape(-1).view(np.uint8).data]
 
-    def _kept_columns(self, rows: Sequence[Any]) -> Kept | None:
+    def _kept_of_table(self, table: Any) -> Kept | None:
+        from ..frames import arrow_to_python
+
+        names = table.column_names
+        keep = kept_names(self.keep, names if self.layout.columns else [])
+        if all(names.count(name) == 1 for name in keep):
+            return {name: arrow_to_python(table[name]) for name in keep}
+        return None
+
+    def _kept_of_rows(self, rows: Sequence[Any]) -> Kept | None:
         with suppress(LookupError, TypeError, ValueError, AttributeError):  # the service says what is absent
             if ALL_COLUMNS in self.keep:
                 return columns_of_rows(rows) if self.layout.data == "table" else None

@@ -12,9 +12,10 @@ from ..errors import TrainingFailed
 from ..names import Reference, validate_name
 from ..reply import Reply
 from ..serialisation import dumps
+from .calls import progress_bar
 from .connection import Connection
 from .payloads import as_file
-from .remote import RemoteModel, progress_bar
+from .remote import RemoteModel
 
 RecordOrId = str | Mapping[str, Any]
 """A data set or a job: its id, or what an earlier call returned for it."""

@@ -62,7 +62,11 @@ class Connection:
         self.pool = manager.connection_from_url(self.url)
         self._root = self.url if proxy and address.scheme == "http" else path
 
-    def send(
+    def send(self, method: str, path: str, **settings: Any) -> bytes:
+        """The body of the response to `request`."""
+        return self.request(method, path, **settings).data
+
+    def request(
         self,
         method: str,
         path: str,
@@ -72,8 +76,8 @@ class Connection:
         params: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         body: Callable[[], Any] = lambda: None,
-    ) -> bytes:
-        """Send a request, with retries, and return the body of its successful response.
+    ) -> urllib3.BaseHTTPResponse:
+        """Send a request, with retries, and return its successful response.
 
         `body` gives the content afresh for each attempt, and `admin` picks the key. A request that is not
         `idempotent` is retried only if it never left this machine.
@@ -96,7 +100,7 @@ class Connection:
                 retryable = isinstance(failure, _NEVER_SENT) or (idempotent and is_transient)
             else:
                 if 200 <= response.status < 300:
-                    return response.data
+                    return response
                 error = self._error_for(response)
                 retryable = idempotent and isinstance(error, Unavailable | RequestTimeout)
                 with suppress(KeyError, ValueError):

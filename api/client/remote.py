@@ -1,35 +1,31 @@
 """A model in a service, with the methods of a local one."""
 
-import sys
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle
 from operator import length_hint
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
-from tqdm import tqdm
 
 from ...data.files.image_folders import read_image_paths
 from ..answers import MEDIA_TYPES, Answer, OutputForm
-from ..errors import BadRequest, InvalidInput, LatentryError
+from ..errors import BadRequest
 from ..inputs import is_frame, is_numeric_array, is_path
-from ..layout import Layout, TextLayout
+from ..layout import Layout
 from ..model import Operations
 from ..names import Reference
 from ..operations import GenerateOptions, Operation, Options
 from ..reply import Reply
+from .calls import Call, pipelined, progress_bar, split_count, split_samples
 from .chunks import Chunk, Chunker
-from .connection import SLICE_BYTES, Connection
-from .files import FileChunker
+from .connection import Connection
+from .download import Download, KeepingChunker
 from .payloads import frame_matrix, has_only_floats, restore_objects, rows_json
-
-_IN_FLIGHT = 2  # so the service works on one chunk while the next is on its way
 
 
 class RemoteModel(Operations):
@@ -56,7 +52,7 @@ class RemoteModel(Operations):
         self, operation: Operation, inputs: Any, options: Options, codes: Any, form: OutputForm
     ) -> Answer:
         inputs = read_image_paths(inputs)
-        call = partial(_Call, self._connection, self._reference, operation, options)
+        call = partial(_AnswerCall, self._connection, self._reference, operation, options)
         keep, has_outputs = options.echoed, "outputs" in operation.field_names(options)
         hands_back = options.hands_back
 
@@ -66,11 +62,11 @@ class RemoteModel(Operations):
                 matrix = frame_matrix(inputs, layout.columns, same_types=has_outputs)
                 if matrix is not None:
                     chunker = Chunker(layout, keep, self._max_bytes, layout.matrix_type)
-                    return replace(call("array").answer(chunker, matrix, codes), columns=layout.columns)
+                    return replace(call("array").run(chunker, matrix, codes), columns=layout.columns)
             are_own = hands_back and layout.data == "table" and isinstance(inputs, list | tuple)
             if are_own and layout.matrix_type and not has_only_floats(inputs, layout.columns):
                 layout = layout.model_copy(update={"matrix_type": None})
-            answer = call(form).answer_in_any_style(Chunker(layout, keep, self._max_bytes), inputs, codes)
+            answer = call(form).run_in_any_style(Chunker(layout, keep, self._max_bytes), inputs, codes)
             if are_own and isinstance(outputs := answer.fields["outputs"], list):
                 restore_objects(inputs, outputs)
             given = options.given if isinstance(options, GenerateOptions) else None
@@ -91,46 +87,42 @@ class RemoteModel(Operations):
             self.layout = self._fetch_layout(Reference(self.name, answer.version))
         return answer
 
+    def _write(
+        self,
+        path: Path,
+        media_type: str,
+        operation: Operation,
+        inputs: Any,
+        options: Options,
+        codes: Any,
+        reading: dict[str, Any],
+    ) -> list[str]:
+        layout = self.layout = self._fetch_layout(self._reference)
+        model = Reference(self.name, layout.version)
+        download = Download(self._connection, model, operation, options, media_type, path, reading)
+        chunker = KeepingChunker(layout, options.echoed, self._max_bytes)
+        return download.run_in_any_style(chunker, read_image_paths(inputs), codes)
+
     def _fetch_layout(self, model: Reference) -> Layout:
         layout = self._connection.send("GET", "layout", admin=False, params={"model": str(model)})
         return Layout.model_validate_json(layout)
 
 
 @dataclass
-class _Call:
-    """Sends the requests of one call. The first reply pins the version for the others."""
+class _AnswerCall(Call[Answer]):
+    """A call for an `Answer` whose `outputs` have this `form`. The first reply pins the version."""
 
-    connection: Connection
-    model: Reference
-    operation: Operation
-    options: Options
     form: OutputForm
-    infers_style: bool = False
 
-    def answer_in_any_style(self, chunker: Chunker, inputs: Any, codes: Any) -> Answer:
-        """`answer`. A frame whose text is refused is sent again, in the style that a sample shows."""
-        try:
-            return self.answer(chunker, inputs, codes)
-        except InvalidInput:
-            if chunker.layout.data == "table" and is_frame(inputs):
-                from ..frames import with_plain_text
-
-                if table := with_plain_text(inputs, chunker.layout.columns, chunker.keep):
-                    with suppress(BadRequest):
-                        return replace(self, infers_style=True).answer(chunker, table, codes)
-            raise
-
-    def answer(self, chunker: Chunker, inputs: Any, codes: Any) -> Answer:
-        """Split the inputs, send the chunks, and concatenate their answers."""
+    def run(self, chunker: Chunker, inputs: Any, codes: Any) -> Answer:
         options, total = self.options, None if is_path(inputs) else length_hint(inputs) or None
         if not isinstance(options, GenerateOptions):
-            answers = self._send_pipelined(self._split(chunker, inputs))
+            answers = pipelined(self._send, self._split(chunker, inputs))
         elif codes is not None:
-            answers = self._send_pipelined(_split_codes(chunker, codes, options.count))
+            answers = pipelined(self._send, _split_codes(chunker, codes, options.count))
         elif inputs is None:
             total = options.count or 1
-            chunk = Chunk(body=[rows_json({"given": options.given})] if options.given else ())
-            answers = self._send_pipelined(_split_count(chunk, options.skip, total, chunker.rows))
+            answers = pipelined(self._send, split_samples(options, chunker.rows))
         else:
             total = options.count or total
             answers = self._generate_like(chunker, list(self._split(chunker, inputs)), options)
@@ -140,32 +132,6 @@ class _Call:
                 parts.append(part)
                 bar.update(len(part))
         return Answer.concat(parts)
-
-    def _split(self, chunker: Chunker, inputs: Any) -> Iterator[Chunk]:
-        if is_path(inputs):
-            return FileChunker(inputs, chunker, self._infer_layout).split()
-        if self.infers_style:
-            reading = chunker.infer_reading(inputs, "Row {}".format, self._infer_layout)
-            return chunker.split_table(inputs, reading=reading)
-        return chunker.split(inputs)
-
-    def _infer_layout(self, sample: Chunk) -> TextLayout:
-        layout = TextLayout.model_validate_json(self._post("layout", sample, {}))
-        self.model = Reference(self.model.name, layout.version)
-        return layout
-
-    def _send_pipelined(self, chunks: Iterator[Chunk]) -> Iterator[Answer]:
-        """Yield the answers in order. The first chunk goes alone, and the rest `_IN_FLIGHT` at a time."""
-        yield self._send(next(chunks))
-        pool, pending = ThreadPoolExecutor(_IN_FLIGHT, "latentry"), deque[Future[Answer]]()
-        try:
-            for chunk in chunks:
-                pending.append(pool.submit(self._send, chunk))
-                if len(pending) > _IN_FLIGHT:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
 
     def _generate_like(
         self, chunker: Chunker, chunks: list[Chunk], options: GenerateOptions
@@ -184,29 +150,16 @@ class _Call:
                 return
             if options.count and len(chunks) == 1:
                 step = max(chunker.rows // done, 1) * done  # whole passes through the inputs
-                yield from map(self._send, _split_count(chunk, skip + done, options.count - done, step))
+                yield from map(self._send, split_count(chunk, skip + done, options.count - done, step))
                 return
 
     def _send(self, chunk: Chunk) -> Answer:
-        options = self.options.model_dump(exclude={"given"}, exclude_defaults=True) | chunk.options
-        if chunk.kept is not None and self.options.echoed:
-            options.pop("keep", None)
-        answer = Answer.unpack(self._post(self.operation.name, chunk, options))
-        answer.warnings = [*chunk.notes, *map(chunk.relocate, answer.warnings)]
+        answer = Answer.unpack(self._request(chunk, MEDIA_TYPES[self.form]).data)
+        answer.warnings = chunk.warnings(answer.warnings)
         if chunk.kept:
             answer.kept = chunk.kept
         self.model = Reference(answer.model, answer.version)
         return answer
-
-    def _post(self, path: str, chunk: Chunk, options: dict[str, Any]) -> bytes:
-        size, accept = sum(map(len, chunk.body)), MEDIA_TYPES[self.form]
-        params = {"model": str(self.model)} | {k: v for k, v in options.items() if v is not None}
-        headers = {"content-type": chunk.media_type, "accept": accept, "content-length": str(size)}
-        body = partial(_slice_body if size > SLICE_BYTES else b"".join, chunk.body)
-        try:
-            return self.connection.send("POST", path, admin=False, params=params, headers=headers, body=body)
-        except LatentryError as error:
-            raise type(error)(chunk.relocate(str(error))) from None
 
 
 def _split_codes(chunker: Chunker, codes: Any, count: int | None) -> Iterator[Chunk]:
@@ -215,20 +168,3 @@ def _split_codes(chunker: Chunker, codes: Any, count: int | None) -> Iterator[Ch
     if is_numeric_array(codes) and codes.ndim == 2 and codes.size and count in (None, len(codes)):
         return (replace(chunk, options={"count": None}) for chunk in chunker.split_codes(codes))
     return iter([Chunk(body=[rows_json({"codes": codes})])])  # for the service to say what is wrong
-
-
-def _split_count(chunk: Chunk, skip: int, count: int, step: int) -> Iterator[Chunk]:
-    """Requests for `count` of a seed's rows, `step` at a time."""
-    for done in range(0, count, step):
-        yield replace(chunk, options={"count": min(step, count - done), "skip": skip + done})
-
-
-def _slice_body(parts: Iterable[bytes | memoryview]) -> Iterator[memoryview]:
-    for part in map(memoryview, parts):
-        yield from (part[start : start + SLICE_BYTES] for start in range(0, len(part), SLICE_BYTES))
-
-
-def progress_bar(**style: Any) -> "tqdm[Any]":
-    """A progress bar that shows only on a terminal or in a notebook, and only after a second."""
-    in_notebook = "ipykernel" in sys.modules  # whose output is not a terminal, but is watched
-    return tqdm(delay=1, leave=False, disable=False if in_notebook else None, **style)

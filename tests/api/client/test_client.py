@@ -17,8 +17,8 @@ import pytest
 from PIL import Image
 
 from latentry.api import Client
+from latentry.api.client.calls import progress_bar
 from latentry.api.client.payloads import as_file
-from latentry.api.client.remote import progress_bar
 from latentry.api.errors import (
     BrokenBundle,
     Forbidden,
