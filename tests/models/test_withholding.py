@@ -103,8 +103,10 @@ def test_no_interface_gives_one(old_store):
                         path, json={"model": "visits", **body}, headers={"accept": accept}
                     )
                     assert_no_identifier(reply.raise_for_status().text)
-        for path in ("/models/visits", "/models/visits/report"):
+        for path in ("/models/visits", "/models/visits/report", "/models/visits/map"):
             assert_no_identifier(service.http.get(path).raise_for_status().text)
+        rows = service.http.post("/models/visits/map/rows", json={"rows": [0, 1, 2]})
+        assert_no_identifier(rows.raise_for_status().text)
         body = {"inputs": [], "parameters": {"operation": "generate", "count": 9}}
         assert_no_identifier(service.http.post("/v2/models/visits/infer", json=body).raise_for_status().text)
         reply = service.grpc.Generate(messages.request("visits", count=2))

@@ -22,6 +22,7 @@ from latentry.models.datasets import Datasets
 from latentry.models.held_out import held_out_rows
 from latentry.models.manifest import Manifest
 from latentry.models.prune import Retention, prune
+from latentry.reports.map import make_map
 from latentry.reports.report import make_report
 from latentry.training import restore, train
 from latentry.training.export import weights
@@ -155,6 +156,14 @@ def test_a_default_table_model_is_restored_without_its_heads_and_with_a_calibrat
 
 def test_a_report_is_drawn(release):
     assert "customers@2" in make_report(release.store, release.store.load("customers@2").engine)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_map_is_made_of_its_held_out_rows(release, model):
+    found = make_map(release.store, release.store.load(model).engine)
+    assert found.held_out and len(found.points) == len(
+        held_out_rows(release.store, release.store.manifest(model))
+    )
 
 
 def test_a_copy_of_it_is_retrained_from_its_weights_rolled_back_and_copied(release, tmp_path):
