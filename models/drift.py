@@ -97,6 +97,14 @@ class Baseline(BaseModel):
         end = 2 + len(self.names) * _BINS
         return _Histograms(counts[0], counts[1], counts[2:end].reshape(-1, _BINS), counts[end:])
 
+    def real_values(self, at: int) -> list[float]:
+        """A column's least training cell, and its greatest too if the bins end there."""
+        if not (edges := self.edges[at]):
+            return []
+        counts = self.histograms(np.array(self.counts)).columns[at]
+        least = float(np.nextafter(edges[0], np.inf))
+        return [least] if counts[len(edges) : -1].any() else [least, edges[-1]]
+
     def _count_cells(self, schema: Schema, values: np.ndarray) -> np.ndarray:
         """A vector of counts that has only the rows and each column's histogram."""
         counts = np.zeros(2 + len(self.names) * _BINS + self.clusters)

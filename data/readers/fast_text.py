@@ -116,7 +116,7 @@ def _may_be_misread(values: np.ndarray, lines: str, separator: str, schema: Tabl
         return False  # In a long text, that search is slower than what follows.
     has_groups = has_commas or schema.has_decimal_comma
     for at, column in enumerate(schema.columns):
-        typical, is_integer = abs(column.typical), column.kind == "integer"
+        typical, is_integer = abs(column.mean), column.kind == "integer"
         if (has_groups or is_integer or typical > 100) and column.is_numeric:
             cells = values[:, at]
             largest = abs(cells.item()) if len(cells) == 1 else np.fmax.reduce(np.abs(cells))

@@ -76,6 +76,14 @@ class CellError(Exception):
         return f"column {quoted(column.name)}: {quoted(cell)} is not {wanted}"
 
 
+class ColumnSummary(FrozenModel):
+    """The least, the middle and the greatest of a column's cells, as the training file wrote them."""
+
+    min: str
+    median: str
+    max: str
+
+
 class Column(FrozenModel):
     """One input column: its kind, its vocabulary, and the format of its cells in the training file.
 
@@ -91,7 +99,11 @@ class Column(FrozenModel):
     missing: float = 0.0
     """The share of missing values in the training rows."""
     typical: float = 0.0
-    """An ordinary encoded value, rounded so that it tells nothing about any one row."""
+    """The encoded median cell, or the commonest category. Format 1 has the rounded mean here."""
+    rounded_mean: float | None = None
+    """Of numbers, dates and durations. See `mean`."""
+    summary: ColumnSummary | None = None
+    """Of the same kinds. Like `typical` it has real cells, so only the admin key may see it."""
     gaps: list[str] = Field(default=[])
     """Text that stands for a missing value, beside `MISSING_TOKENS`. The stored format fixes the name."""
     decimal: DecimalMark = "."
@@ -117,6 +129,16 @@ class Column(FrozenModel):
     @cached_property
     def is_numeric(self) -> bool:
         return self.kind in ("number", "integer")
+
+    @cached_property
+    def is_ordered(self) -> bool:
+        """Whether its cells have a median and a range."""
+        return self.is_numeric or self.kind in ("datetime", "duration")
+
+    @cached_property
+    def mean(self) -> float:
+        """An ordinary encoded value that is no one row's, for any caller to see and to judge sizes by."""
+        return self.typical if self.rounded_mean is None else self.rounded_mean
 
     @cached_property
     def is_plain(self) -> bool:
@@ -204,7 +226,7 @@ class Column(FrozenModel):
         if self.kind == "datetime":  # 2024-01-31, at 12:30 or at midnight
             return 1706704200.0 - 45000 * (self.resolution >= DAY)
         if self.kind == "duration":
-            return float(f"{self.typical:.2g}")
+            return float(f"{self.mean:.2g}")
         style = self.number_format or PLAIN
         if style.abbreviations:
             return 25.0 * factor_of(style.abbreviations[-1])
@@ -384,6 +406,11 @@ class Column(FrozenModel):
         if isinstance(cell, str):
             return cell
         return PLAIN.write(float(cell), self.decimal, self.unit).zfill(self.digits)
+
+    def summarise(self, least: float, median: float, greatest: float) -> ColumnSummary:
+        """Format three encoded values as a `summary`."""
+        low, middle, high = (self.format_value(float(value)) or "" for value in (least, median, greatest))
+        return ColumnSummary(min=low, median=middle, max=high)
 
 
 class StrictColumn(Column):

@@ -155,9 +155,9 @@ class ColumnSet(FrozenModel):
     def percent_warnings(self, values: np.ndarray) -> Iterator[str]:
         """Warn of fractions in a column of percentages. A workbook stores 45% as 0.45, and text as 45."""
         for at in self.percentages:
-            if (column := self.columns[at]).typical > 2 and 0 < np.fmax.reduce(np.abs(values[:, at])) <= 1:
+            if (column := self.columns[at]).mean > 2 and 0 < np.fmax.reduce(np.abs(values[:, at])) <= 1:
                 yield (
-                    f"Column {quoted(column.name)} was trained on percentages around {column.typical:g}, and "
+                    f"Column {quoted(column.name)} was trained on percentages around {column.mean:g}, and "
                     "no cell here is over 1; if 0.45 stands for 45%, multiply the column by 100."
                 )
 

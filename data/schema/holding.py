@@ -194,7 +194,7 @@ def _split_clock(pattern: str) -> list[str]:
 
 def _holds_dates_of(column: Column, other: Column) -> bool:
     """Whether dates on the steps of `column` read the same after `other` has written them."""
-    probes = column.typical + column.resolution * np.array([0, 1, 2] if column.is_time_of_day else [0, 1, 17])
+    probes = column.mean + column.resolution * np.array([0, 1, 2] if column.is_time_of_day else [0, 1, 17])
     stamps, offsets = to_datetime64(probes, column.resolution, column.zone)
     dates = (epoch_seconds(stamps) - offsets).tolist()
     try:

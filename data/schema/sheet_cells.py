@@ -22,7 +22,7 @@ def _reading(column: Column) -> SheetCells:
     # Release 0.1.0 learned a workbook's times as dates around 1900, every midnight as a bare date,
     # long numbers with an exponent, and its codes without their zeros.
     has_years = column.kind == "datetime" and "%y" in column.date_format.lower()
-    if (has_years and column.typical < _YEAR_1905) or any(map(_STORED_FORM.match, words)):
+    if (has_years and column.mean < _YEAR_1905) or any(map(_STORED_FORM.match, words)):
         return "stored"
     digits = list(filter(str.isdecimal, words))
     lacks_zeros = len(set(map(len, digits))) > 1 and not any(word[0] == "0" != word for word in digits)

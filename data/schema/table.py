@@ -115,7 +115,12 @@ class TableSchema(ColumnSet):
             )
         return decode_matrix(self, values, given)
 
+    def without_real_cells(self) -> "TableSchema":
+        """A copy for an export, whose columns have their means in place of their medians and ranges."""
+        columns = [each.model_copy(update={"typical": each.mean, "summary": None}) for each in self.columns]
+        return self.model_copy(update={"columns": columns})
+
     def example(self) -> dict[str, Any]:
-        """A valid row for documentation, made of each column's typical value."""
-        typical = {column.name: column.to_cells([column.typical])[0] for column in self.columns}
-        return typical | dict.fromkeys(self.names[at] for at in self.private_at)
+        """A valid row for documentation that any caller may see, so made of means and not of real cells."""
+        means = {column.name: column.to_cells([column.mean])[0] for column in self.columns}
+        return means | dict.fromkeys(self.names[at] for at in self.private_at)

@@ -1,15 +1,10 @@
 // What a stored schema says of its columns, images or ratings.
 
 import { h } from "./dom.js";
-import { brief, counted, number, percent } from "./format.js";
+import { cell, counted, number, percent } from "./format.js";
 import { facts } from "./widgets.js";
 
-/** An ordinary cell of a column, as JSON has it. */
-function typicalCell({ kind, values, typical }) {
-  if (kind === "datetime") return new Date(typical * 1000).toISOString().replace(/(T00:00:00)?\.000Z$/, "");
-  if (kind === "text") return "";
-  return values.length ? values[typical] : typical;
-}
+const LISTED = 4; // of a category's values
 
 /** A table's inputs, labels and columns left out, as one list. Each has a `use`; only inputs have a `kind`. */
 export function allColumns(schema) {
@@ -34,12 +29,19 @@ export const COLUMN_FACTS = [
 export function contents(column) {
   if (column.use !== "input") return column.reason ? `Left out: ${column.reason}` : "";
   if (column.withheld) return `Withheld: ${column.withheld}`;
-  if (column.kind === "boolean" && column.values[0] === "") return `${brief(column.values[1])}, or blank`;
+  if (column.kind === "boolean" && column.values[0] === "") return `${cell(column.values[1])}, or blank`;
   if (column.kind === "text") return "Text, read by its spelling";
-  if (column.kind === "duration") return `Around ${brief(column.typical)} seconds`;
-  if (column.values.length > 4)
-    return `${counted(column.values.length, "value")}: ${brief(column.values.slice(0, 3))}, …`;
-  return column.values.length ? brief(column.values) : `Around ${brief(typicalCell(column))} ${column.unit}`;
+  if (column.summary) return range(column.summary);
+  const { values, digits } = column;
+  const first = (count) => values.slice(0, count).map((value) => cell(value).padStart(digits, "0"));
+  if (values.length <= LISTED) return first(LISTED).join(", ");
+  return `${counted(values.length, "value")}: ${first(LISTED - 1).join(", ")}, …`;
+}
+
+/** These are cells as the file wrote them. A version from 0.1.0 has them only from a sample of its rows. */
+function range({ min, median, max, sampled }) {
+  const text = min === max ? `Always ${min}` : `${min} to ${max}, typically ${median}`;
+  return sampled ? `${text} (in a sample)` : text;
 }
 
 export function imageFacts({ shape: [height, width, channels = 1], pixel_range: [low, high] }) {
@@ -58,10 +60,10 @@ export function ratingFacts({ user, item, rating, items, levels }) {
   ]);
 }
 
-/** A row to start from: a table's typical cells, or a user who likes the most rated items. None for images. */
-export function exampleRow({ kind, columns, items, levels }) {
-  if (kind === "table")
-    return Object.fromEntries(columns.map((column) => [column.name, typicalCell(column)]));
+/** A row to start from: an ordinary real one, or a user who likes the most rated items. None for images. */
+export function exampleRow(model) {
+  const { example, schema: { kind, columns, items, levels } = model } = model;
+  if (kind === "table") return example ?? Object.fromEntries(columns.map(({ name }) => [name, null]));
   return kind === "ratings"
     ? Object.fromEntries(items.slice(0, 3).map((item) => [item, Math.max(...levels)]))
     : null;

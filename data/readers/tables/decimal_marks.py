@@ -190,8 +190,8 @@ def mark_by_size(trained: Column, sample: ColumnSample) -> DecimalMark | None:
     for mark, numbers in sample.numbers.items():
         values = np.array(list(numbers.values()))
         mean = np.average(values, weights=[sample.counts[text] for text in numbers])
-        if trained.typical and mean and not values.min() < 0 < values.max():
-            distances[mark] = abs(np.log(abs(mean / trained.typical)))
+        if trained.mean and mean and not values.min() < 0 < values.max():
+            distances[mark] = abs(np.log(abs(mean / trained.mean)))
     has_fractions = any(number % 1 for number in sample.numbers[written].values())
     if len(distances) == 2:
         nearer = min(distances, key=distances.__getitem__)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 from itertools import filterfalse
+from math import floor, log10
 from typing import Any
 
 import numpy as np
@@ -114,17 +115,26 @@ def with_statistics(column: Column, values: np.ndarray) -> Column:
     """The column with its share of missing values and its typical value, from (rows,) encoded `values`."""
     finite = np.isfinite(values)
     given = values if finite.all() else values[finite]
-    if not len(given):
-        typical = 0.0
-    elif column.values:
-        typical = float(np.bincount(given.astype(np.int16)[given >= 0]).argmax())
-    elif column.kind == "datetime":
-        step = DAY if np.ptp(given) > DAY else 3600
-        typical = float(given.mean() // step * step)
-    else:
-        typical = float(f"{given.mean():.3g}")
-        typical = float(round(typical)) if column.kind == "integer" else typical
-    return column.model_copy(update={"missing": float(np.isnan(values).mean()), "typical": typical})
+    statistics: dict[str, Any] = {"missing": float(np.isnan(values).mean()), "typical": 0.0}
+    if len(given) and column.values:
+        statistics["typical"] = float(np.bincount(given.astype(np.int16)[given >= 0]).argmax())
+    elif len(given) and column.is_ordered:
+        middle = (len(given) - 1) // 2  # the lower of two, so that it is a cell
+        median = float(np.partition(given, middle)[middle])
+        summary = column.summarise(given.min(), median, given.max())
+        statistics |= {"typical": median, "rounded_mean": _rounded_mean(column, given), "summary": summary}
+    return column.model_copy(update=statistics)
+
+
+def _rounded_mean(column: Column, given: np.ndarray) -> float:
+    """The mean to three digits, or to more where only later ones vary, as in years and longitudes."""
+    mean, span = float(given.mean()), float(np.ptp(given))
+    if column.kind == "datetime":
+        step = DAY if span > DAY else 3600
+        return mean // step * step
+    is_narrow = 0 < span < abs(mean) / 10
+    rounded = round(mean, 1 - floor(log10(span))) if is_narrow else float(f"{mean:.3g}")
+    return float(round(rounded)) if column.kind == "integer" else rounded
 
 
 def _limit_vocabulary(column: Column, values: np.ndarray) -> tuple[Column, np.ndarray]:

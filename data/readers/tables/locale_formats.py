@@ -198,7 +198,7 @@ class FileLocale:
         evidence = self._weigh(column.name, sample, column.decimal)
         mark = evidence.for_rows(self._stream.separator, is_integer=column.kind == "integer")
         if mark and not evidence.is_sure_of(mark):
-            size = column.is_numeric and column.typical
+            size = column.is_numeric and column.mean
             reason = f"where training had about {size:,g}" if size else "though it may be either"
             self._assume_decimal(column.name, sample, mark, reason)
         return mark
