@@ -117,7 +117,10 @@ class TableSchema(ColumnSet):
 
     def without_real_cells(self) -> "TableSchema":
         """A copy for an export, whose columns have their means in place of their medians and ranges."""
-        columns = [each.model_copy(update={"typical": each.mean, "summary": None}) for each in self.columns]
+        columns = [
+            column.model_copy(update={"typical": column.mean, "rounded_mean": None, "summary": None})
+            for column in self.columns
+        ]
         return self.model_copy(update={"columns": columns})
 
     def example(self) -> dict[str, Any]:

@@ -53,9 +53,10 @@ def old_store(tmp_path_factory):
     """`visits` is as 0.1.0 trained it, with no --kind. `asked` has the same columns, kept with --kind."""
     store = Store(tmp_path_factory.mktemp("old"))
     train(VISITS, "trained", store=store, kind=KINDS, epochs=20)
-    recipe = store.manifest("trained").recipe
-    republish(store, "trained", name="asked", format=1)
-    republish(store, "trained", name="visits", format=1, recipe=recipe.model_copy(update={"kind": {}}))
+    trained = store.manifest("trained")
+    old = {"format": 1, "data_schema": trained.data_schema.without_real_cells()}
+    republish(store, "trained", name="asked", **old)
+    republish(store, "trained", name="visits", recipe=trained.recipe.model_copy(update={"kind": {}}), **old)
     for name in ("asked", "visits"):
         store.promote(name, 1)
     return store

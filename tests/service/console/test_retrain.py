@@ -105,12 +105,12 @@ def test_the_new_file_is_described_beside_the_old_as_the_job_will_read_it(page, 
     frame = samples.customers(200, seed=3).query("plan != 'free'").assign(spend=2.5e6, extra=1)
     open_form(page, queueing, csv(frame.rename(columns=str.upper)), model="customers")
 
-    typical = queueing.store.manifest("customers").data_schema.columns[2].typical
+    spend = queueing.store.manifest("customers").data_schema.columns[2].summary
     expect(cells(page, "spend")).to_have_text(
         [
             "spend as SPEND",
-            "Around 2,500,000",
-            re.compile(f"Around {typical:.0f}; .* gaps"),
+            re.compile("Always 2500000"),
+            re.compile(f"{spend.min} to {spend.max}, typically {spend.median}; .* gaps"),
             "number",
             "Input",
         ]
@@ -125,7 +125,7 @@ def test_the_new_file_is_described_beside_the_old_as_the_job_will_read_it(page, 
     expect(page.get_by_text("no column 'age'")).to_be_visible()
     expect(page.get_by_text("Not in this file")).to_have_count(1)
     expect(row_of(page, "age")).to_contain_text("Not in this file")
-    expect(cells(page, "spend").nth(1)).to_have_text("Around 2,500,000")
+    expect(cells(page, "spend").nth(1)).to_contain_text("Always 2500000")
 
 
 def test_a_label_that_the_file_lacks_and_an_assumed_setting_are_shown(page, queueing):
