@@ -51,9 +51,10 @@ class Executors:
     def __init__(self) -> None:
         self.bulk = ThreadPool(4, "bulk")  # reads and writes large bodies
         self.graphs = ThreadPool(4, "graph")
-        # These two are small, since even a small image or compressed table can take much memory.
+        # These are small, since even a small image, compressed table or archive can take much memory.
         self.images = ThreadPool(2, "image")
         self.unpacking = ThreadPool(2, "unpack")
+        self.archives = ThreadPool(2, "archive")  # workbooks and zip files, which may take many seconds
         self._step = asyncio.Lock()
         self._debounced: list[asyncio.Future[None]] = []
         self._quiet_iterations = 0

@@ -1,6 +1,7 @@
 """A request's rows as a transport finds them, and their encoding, on the event loop or in a thread."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -8,19 +9,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..api.errors import InvalidInput, TooLarge
+from ..api.errors import BadRequest, InvalidInput, TooLarge
 from ..api.inputs import is_frame
 from ..api.kept_columns import kept_names
 from ..api.layout import ARROW
+from ..api.serialisation import read_npy
+from ..data.files.arrays import kept_columns
 from ..data.files.limits import OutOfMemoryGuard
-from ..data.files.source import is_compressed
-from ..data.readers.body import read_body
+from ..data.files.source import is_archive, is_compressed
+from ..data.readers.body import UNTYPED, read_body
+from ..data.readers.body_options import NO_OPTIONS, BodyOptions
 from ..data.readers.json_body import NumberRows, UnparsedRows
 from ..data.schema import ImageSchema, Rows, Schema
 from ..data.schema.given import GivenCells
 from ..data.schema.image import decode_images, stack_images
-from ..data.schema.rows import place_by_row
-from .executors import INLINE_CELLS, Executors
+from ..data.schema.rows import Place, place_by_file, place_by_row
+from .executors import INLINE_CELLS, Executors, ThreadPool
 from .request import RequestContext
 
 if TYPE_CHECKING:
@@ -33,10 +37,11 @@ _FLOATS = {np.dtype(np.float64), np.dtype(np.float32)}
 
 
 class File(NamedTuple):
-    """Rows in a format that the readers know: CSV, Arrow, Parquet or an image."""
+    """Rows in any format that the readers know."""
 
     content: bytes
     media_type: str
+    options: BodyOptions = NO_OPTIONS
 
 
 class Matrix(NamedTuple):
@@ -47,7 +52,7 @@ class Matrix(NamedTuple):
 
 
 class UntypedFiles(NamedTuple):
-    """Files that are read as a table or as images, whichever the model takes."""
+    """A form's files, where it has several. Only an image model takes them."""
 
     names: list[str]
     contents: list[bytes]
@@ -105,7 +110,7 @@ class InputReader:
         if isinstance(given, UnparsedRows):
             given = await executors.interleave(given.parse)
         if schema.kind == "image" and isinstance(given, list) and given and not kept_names(keep, ()):
-            return await self._decode_images(context, schema, given)
+            return await self._decode_images(context, schema, given, place_by_row(first_row))
 
         def encode() -> Rows:
             with OutOfMemoryGuard("the rows"):
@@ -123,38 +128,45 @@ class InputReader:
     async def _read_file(
         self, context: RequestContext, schema: Schema, file: File, keep: Sequence[str]
     ) -> Rows:
-        is_arrow = file.media_type == ARROW
+        content, media_type, options = file
+        if media_type == UNTYPED and options is NO_OPTIONS and content.startswith(np.lib.format.MAGIC_PREFIX):
+            with suppress(BadRequest):  # The reader of files is slower, but takes more kinds of array.
+                return await self.read(context, schema, read_npy(content), keep)
+        is_arrow = media_type == ARROW
         if self._has_arrow or not is_arrow:
             try:  # a few rows are read sooner than a thread could be handed them
-                return read_body(*file, schema, keep=keep, quick=True)
+                return read_body(content, media_type, schema, options, keep=keep, quick=True)
             except TooLarge:
                 pass
-        if schema.kind == "image":
-            threads = self._executors.images
-        else:
-            is_large = len(file.content) > _LARGE_FILE_BYTES or is_compressed(file.content)
-            threads = self._executors.unpacking if is_large else self._executors.bulk
-        rows = await threads.run(
-            partial(read_body, *file, schema, keep=keep, budget=context.budget, max_pixels=self._max_pixels)
-        )
+        read = partial(read_body, content, media_type, schema, options, keep=keep, budget=context.budget)
+        rows = await self._threads_for(schema, content).run(partial(read, max_pixels=self._max_pixels))
         self._has_arrow |= is_arrow and schema.kind == "table"
         return rows
+
+    def _threads_for(self, schema: Schema, content: bytes) -> ThreadPool:
+        if is_archive(content):
+            return self._executors.archives
+        if schema.kind == "image":
+            return self._executors.images
+        is_large = len(content) > _LARGE_FILE_BYTES or is_compressed(content)
+        return self._executors.unpacking if is_large else self._executors.bulk
 
     async def _read_untyped(
         self, context: RequestContext, schema: Schema, files: UntypedFiles, keep: Sequence[str]
     ) -> Rows:
         if schema.kind != "image":
-            if len(files.names) > 1:
-                raise InvalidInput(f"The request has {len(files.names)} files; send one table at a time.")
-            # The readers tell a table's format by its content.
-            return await self._read_file(context, schema, File(files.contents[0], "text/csv"), keep)
-        rows = await self.read(context, schema, files.contents, [name for name in keep if name != "file"])
-        rows.kept = {"file": files.names} if keep else {}
+            raise InvalidInput(f"The request has {len(files.names)} files; send one table at a time.")
+        kept = kept_columns({"file": files.names}, keep)
+        context.check_rows(len(files.names), schema.input_width)
+        rows = await self._decode_images(context, schema, files.contents, place_by_file(files.names))
+        rows.kept = kept
         return rows
 
-    async def _decode_images(self, context: RequestContext, schema: ImageSchema, images: list[Any]) -> Rows:
+    async def _decode_images(
+        self, context: RequestContext, schema: ImageSchema, images: list[Any], place: Place
+    ) -> Rows:
         """Decode a few images at a time, so that other requests get a thread and an abandoned one stops."""
-        place, decoded = place_by_row(context.rows), []
+        decoded = []
         remaining = decode_images(schema, images, place, self._max_pixels, context.budget.pixels)
 
         def decode_some() -> Rows | None:

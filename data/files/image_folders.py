@@ -14,7 +14,7 @@ import numpy as np
 
 from ...api.errors import TooLarge, UnreadableFile
 from .arrays import kept_columns
-from .limits import HELD_BYTES, STREAMED_BYTES
+from .limits import HELD_BYTES
 from .source import IMAGE_SUFFIXES, Source, visible_files
 
 _MAX_FILE_BYTES = 512 << 20
@@ -78,7 +78,7 @@ def open_images(source: Source) -> Iterator[ImageFiles]:
         archive = ZipFile(file)
         images, others = _split_images(source, archive.namelist())
         sizes = [archive.getinfo(name).file_size for name in images]
-        source.check(STREAMED_BYTES, sum(sizes))
+        source.check(source.max_unpacked, sum(sizes))
         source.check(HELD_BYTES, 4 * min(max(sizes), _MAX_FILE_BYTES))  # several are decoded at a time
 
         def read(name: str) -> bytes:

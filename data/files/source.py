@@ -22,11 +22,12 @@ Format = Literal["text", "workbook", "parquet", "arrow", "npy", "npz", "image", 
 
 UNKNOWN_FORMAT = "is in no known format; use CSV, xlsx, Parquet, JSON Lines, Arrow, npy, npz or images"
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _SIGNATURES: dict[Format, bytes] = {
     "parquet": rb"PAR1[\x00-\x1f]",
     "arrow": rb"ARROW1\0\0|\xff\xff\xff\xff",
     "npy": rb"\x93NUMPY",
-    "workbook": rb"\xd0\xcf\x11\xe0",
+    "workbook": _XLS_SIGNATURE,
     "image": rb"\x89PNG|\xff\xd8\xff|RIFF....WEBP|II[*+]\0|MM\0[*+]|BM....\0\0\0\0|GIF8[79]a",
 }
 _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
@@ -57,6 +58,7 @@ class Source:
     member: str | None = None  # the one file to read, where the content is a zip archive
     max_unpacked: Limit = STREAMED_BYTES
     allowance: int = 1  # the factor by which each limit is raised for it
+    max_rows: int | None = None  # a request's limit, by which a long sheet is refused before it is loaded
     _open_files: list[IO[bytes]] = field(default_factory=list, init=False, compare=False, repr=False)
 
     @classmethod
@@ -68,12 +70,16 @@ class Source:
         if not path.is_file() and not path.is_dir():
             return cls(path.name, path.read_bytes(), allowance=allowance)  # A pipe can be read only once.
         source = cls(path.name or str(path), path, allowance=allowance)
-        if path.is_file() and source.format == "folder":
-            with source.open() as file:
+        return source.as_only_member() if path.is_file() else source
+
+    def as_only_member(self) -> "Source":
+        """The one file in it, if this is a zip archive of one table. Otherwise itself."""
+        if self.format == "folder":
+            with self.open() as file:
                 members = visible_files(ZipFile(file).namelist())
             if len(members) == 1 and PurePosixPath(members[0]).suffix.lower() not in IMAGE_SUFFIXES:
-                return replace(source, member=members[0])
-        return source
+                return replace(self, member=members[0])
+        return self
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -156,7 +162,7 @@ class Source:
         """The format that its first bytes show. A zip archive of no known kind is a "folder"."""
         if self.is_directory:
             return "folder"
-        if isinstance(self.content, bytes) and not is_compressed(self.content):
+        if isinstance(self.content, bytes) and not self.member and not is_compressed(self.content):
             start = self.content[:16]
         else:
             with self.open() as file:
@@ -229,6 +235,11 @@ def data_name(data: Any) -> str:
 def is_compressed(content: bytes | bytearray) -> bool:
     """Whether it starts as gzip, bzip2 or xz does."""
     return content.startswith(tuple(_COMPRESSIONS))
+
+
+def is_archive(content: bytes) -> bool:
+    """Whether it starts as a zip archive or a workbook does."""
+    return content.startswith((*ZIP_SIGNATURES, _XLS_SIGNATURE))
 
 
 def _archive_format(members: list[str]) -> Format:

@@ -33,7 +33,7 @@ def open_text(source: Source, encoding: str | None, notes: list[str]) -> Iterato
         file.seek(0)
         try:
             text = TextIOWrapper(file, "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding)
-        except LookupError:
+        except (LookupError, ValueError):
             raise InvalidOption(f"There is no encoding {quoted(encoding)}; use a name like cp1250.") from None
         try:
             with text:

@@ -24,6 +24,7 @@ from ...api.errors import TooLarge, quoted
 from . import workbook_probe
 from .limits import HELD_BYTES, SHEET_CELLS
 from .source import ZIP_SIGNATURES, Source
+from .text import HEAD_ROWS
 from .workbook_xml import (
     STEP_BYTES,
     column_number,
@@ -39,6 +40,7 @@ _CELL = re.compile(rb'<c(?: r="([A-Z]{1,3}\d{1,7})"|[\s>/])')  # with its refere
 _PREFIXED_CELL = re.compile(rb":c[\s>/]")
 _STRING_END = re.compile(rb"</(?:[^\s<>:]+:)?si\s*>|<(?:[^\s<>:]+:)?si(?:\s[^<>]*)?/>")
 _STRING_COUNT = re.compile(rb"uniqueCount\s*=\s*[\"']\+?0*(\d{1,20})")
+_FILLED_ROW_END = re.compile(rb"</c></row>(?<!<v></v></c></row>)(?<!/></c></row>)")  # not all are so written
 _SHARED = re.compile(rb't="s"><v>(\d{1,9})</v>')
 
 # A few cells are outliers if they lie this far beyond all the others, in a sheet that they make too large.
@@ -165,8 +167,10 @@ def _estimate_size(source: Source, file: IO[bytes], sheet: _SheetSize, lengths: 
 
     Parsing every sheet instead would make a workbook 2.6 times as slow to read.
     """
-    longest = int(lengths.max())
+    longest, filled_rows = int(lengths.max()), 0
     for text in xml_chunks(source, file, b"<c "):
+        if source.max_rows:
+            _check_rows(source, sheet, filled_rows := filled_rows + len(_FILLED_ROW_END.findall(text)))
         references = _CELL.findall(text)
         sheet.cells += len(references)
         sheet.is_exact = sheet.is_exact and all(references) and not _PREFIXED_CELL.search(text)
@@ -180,6 +184,15 @@ def _estimate_size(source: Source, file: IO[bytes], sheet: _SheetSize, lengths: 
             count -= len(indices)
         sheet.shared_bytes += count * longest
     sheet.far_cell = _cell_name(sheet.rows, sheet.columns)
+
+
+def _check_rows(source: Source, sheet: _SheetSize, rows: int) -> None:
+    """Refuse a sheet with far more rows than a request may have. Some may be titles and totals."""
+    if source.max_rows and rows > 2 * source.max_rows + HEAD_ROWS:
+        raise TooLarge(
+            f"{source.subject} is past the limit of {source.max_rows:,} rows on the sheet "
+            f"{quoted(sheet.title)}; split it, raise --max-rows, or pick another sheet with --sheet."
+        )
 
 
 def _last_row_and_column(references: list[bytes]) -> tuple[int, int]:

@@ -4,26 +4,37 @@ A chunk alone may not show its header, or whether 03/04/2024 is in March. So `PO
 a sample of the whole file, and the client puts the resulting `ChunkFormat` on the first line of each chunk.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Self
 
 import pyarrow as pa
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from ...api.errors import BadRequest, InvalidInput
+from ...api.errors import AmbiguousFile, BadRequest, InvalidInput
 from ...api.layout import TextLayout
 from ..files.limits import MAX_COLUMNS
 from ..files.source import ZIP_SIGNATURES, Source, is_compressed
 from ..files.text import HEAD_ROWS
 from ..schema import Rows, Schema, TableSchema
 from ..schema.literals import DecimalMark
-from .body_tables import chunk_rows, join_chunks, open_within_budget, read_columnar, without_flags
+from .body_options import BodyOptions
+from .body_tables import chunk_rows, join_chunks, open_within_budget, read_columnar
 from .budget import RequestBudget
 from .json_body import check_value_count
-from .tables.blocks import Header
+from .tables.blocks import Header, TableStream
 from .tables.encode import encode_blocks, match_blocks
 from .tables.locale_formats import FileLocale
+from .tables.non_data_lines import SecondTable
+
+_OPTIONS = BodyOptions(encoding="utf-8")
+_ADVICE_FOR_CHUNKS = {
+    re.compile(r"pass --header-line \d+\.$"): "give it the model's column names.",
+    re.compile(r"; --sheet picks another list\.$"): ".",
+}
+"""How a note on a file ends, and how it ends for a chunk, which takes no options."""
 
 
 class _CellFormat(BaseModel, from_attributes=True):
@@ -61,7 +72,7 @@ class ChunkFormat(BaseModel):
 def infer_layout(sample: bytes, schema: Schema, version: int, budget: RequestBudget) -> TextLayout:
     """Read a `sample` of a file, its first lines and some others, and describe its format."""
     schema = _require_table(schema)
-    with open_within_budget(_open_chunk(sample, budget), "utf-8", schema, budget) as stream:
+    with _open_stream(sample, schema, budget) as stream:
         locale, names, columns = FileLocale(stream), [], []
         for _, names_in_file, columns_in_file in match_blocks(stream, schema, locale):
             names, columns = names_in_file, columns_in_file
@@ -75,7 +86,7 @@ def infer_layout(sample: bytes, schema: Schema, version: int, budget: RequestBud
     return TextLayout(
         version=version,
         header_lines=stream.header.last_line if stream.header else 0,
-        notes=list(dict.fromkeys(map(without_flags, stream.header_notes + stream.notes.messages))),
+        notes=list(dict.fromkeys(map(_without_flags, stream.header_notes + stream.notes.messages))),
         reading=chunk_format.model_dump_json(),
     )
 
@@ -93,10 +104,29 @@ def read_file_chunk(body: bytes, schema: Schema, keep: Sequence[str], budget: Re
         ) from None
     formats = given.spellings
     settled = [c.model_copy(update=dict(formats[c.name])) for c in schema.columns if c.name in formats]
-    source = _open_chunk(chunk, budget, keep)
-    with open_within_budget(source, "utf-8", schema, budget, given.names, keep) as stream:
+    with _open_stream(chunk, schema, budget, given.names, keep) as stream:
         stream.header, stream.separator, stream.named = given.header, given.separator, given.named
-        return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema), settled), budget)
+        rows = join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema), settled), budget)
+    return replace(rows, warnings=list(map(_without_flags, rows.warnings)))
+
+
+@contextmanager
+def _open_stream(
+    body: bytes, schema: Schema, budget: RequestBudget, names: Sequence[str] = (), keep: Sequence[str] = ()
+) -> Iterator[TableStream]:
+    with open_within_budget(_open_chunk(body, budget, keep), _OPTIONS, schema, budget, names, keep) as stream:
+        stream.takes_options = False
+        try:
+            yield stream
+        except SecondTable as error:  # Its advice names flags.
+            problem = f"{stream.place(error.line)} looks like the header of a second table"
+            raise AmbiguousFile(f"{problem}; send one table at a time.") from None
+
+
+def _without_flags(note: str) -> str:
+    for ending, advice in _ADVICE_FOR_CHUNKS.items():
+        note = ending.sub(advice, note)
+    return note
 
 
 def _require_table(schema: Schema) -> TableSchema:
@@ -107,7 +137,7 @@ def _require_table(schema: Schema) -> TableSchema:
     return schema
 
 
-def _open_chunk(body: bytes, budget: RequestBudget, keep: Sequence[str] = ()) -> Source | pa.Table:
+def _open_chunk(body: bytes, budget: RequestBudget, keep: Sequence[str]) -> Source | pa.Table:
     source = Source("the body", body)
     if is_compressed(body) or body.startswith(ZIP_SIGNATURES) or source.format not in ("text", "arrow"):
         raise source.unreadable("is not plain text; send lines of CSV or JSON, in UTF-8, or Arrow")

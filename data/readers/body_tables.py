@@ -1,92 +1,116 @@
-"""The general reader for a table in a request body: text, Arrow or Parquet, within the request's budget."""
+"""The general reader for a table in a request body, of any format, within the request's budget."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
-from io import BytesIO
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ...api.errors import AmbiguousFile, InvalidInput, TooLarge
-from ...api.frames import with_plain_text
+from ...api.answers import free_name
+from ...api.errors import InvalidInput, TooLarge
 from ...api.kept_columns import ALL_COLUMNS, kept_names
+from ..files.arrays import find_arrays
 from ..files.arrow_sizes import declared_sizes, expanded_size
 from ..files.columnar import ARROW_ERRORS, ParquetReader, open_arrow
-from ..files.limits import BLOCK_CELLS, Limit
-from ..files.source import ZIP_SIGNATURES, Source, is_compressed
+from ..files.limits import BLOCK_CELLS
+from ..files.source import Source
 from ..schema import RatingsSchema, Rows, Schema, TableSchema
-from ..schema.arrow_arrays import NUMERIC_TYPE_IDS
+from ..schema.arrow_arrays import NUMERIC_TYPE_IDS, is_text
 from ..schema.column_set import MAX_UNKNOWN_WARNINGS
 from ..schema.given import join_given
 from ..schema.rating_triples import RatingTriples
 from ..schema.rows import align_kept, kept_list, place_by_row
-from .budget import FEWER_ROWS, RequestBudget
-from .options import ReadOptions
+from .body_options import NO_OPTIONS, BodyOptions
+from .body_source import charge_array
+from .body_workbook import read_workbook_in_child
+from .budget import OBJECT_BYTES, RequestBudget
 from .ratings import read_ratings
 from .tables.blocks import Block, TableStream
 from .tables.encode import encode_blocks
-from .tables.non_data_lines import SecondTable
 from .tables.opening import open_table
 
-_HELD_TEXT_BYTES = 2**26  # Text that unpacks to more is read as it unpacks, and never held whole.
 _UNMEASURED_BYTES = 2**23
 _MIN_CHUNK_ROWS = 1000  # Each column of each chunk costs a few Arrow calls.
 _RATING_BYTES = 80  # what sorting a line of ratings takes
-_OBJECT_BYTES = 48  # what Python takes for a cell, apart from its text
 _FIXED_WIDTH = NUMERIC_TYPE_IDS | {pa.float16().id, pa.bool_().id, pa.date32().id, pa.timestamp("s").id}
 _FIXED_WIDTH_OR_TEXT = _FIXED_WIDTH | {pa.string().id, pa.large_string().id}
-_ADVICE_FOR_BODIES = {
-    re.compile(r"pass --encoding\.$"): "send UTF-8.",
-    re.compile(r"pass --header-line \d+\.$"): "give it the model's column names.",
-    re.compile(r"; --sheet picks another list\.$"): ".",
-}
-"""How a note on a file ends, and how it ends for a request, which has no flags."""
 
 
 def read_table_body(
-    body: bytes,
+    source: Source,
     media: str,
-    charset: str | None,
     schema: Schema,
+    options: BodyOptions,
     keep: Sequence[str],
     budget: RequestBudget,
     max_pixels: int | None,
 ) -> Rows:
-    """Decompress, parse and encode a body that was sent with the media type `media`."""
-    source = _decompress(body, budget)
-    is_zip = source.read_bytes().startswith(ZIP_SIGNATURES)  # Listing its files could take seconds.
-    if is_zip or source.format not in ("text", "arrow", "parquet"):
-        raise source.unreadable(f"is not {media}; send it with its own Content-Type")
+    """Parse and encode a table that was sent with the media type `media`."""
+    is_columnar = source.format in ("arrow", "parquet")
+    if schema.kind == "image":
+        if not is_columnar:
+            raise InvalidInput(
+                f"The model takes images, but {source.name} is a table; send image files or an array."
+            )
+        table = read_columnar(source, budget, keep=keep)
+        budget.check_table(table.num_rows, table.num_rows * schema.input_width)
+        return budget.echo(schema.encode(table, keep=keep, max_pixels=max_pixels))
+    if source.format in ("npy", "npz"):
+        charge_array(find_arrays(source)[0], budget, limits_rows=schema.kind == "table")
+    if not is_columnar:
+        return _read_stream(source, schema, options, keep, budget)
 
-    if source.format == "text":
-        if schema.kind == "image":
-            raise InvalidInput("The model takes images, not a table; send JSON, npy or an image file.")
-        with open_within_budget(source, charset, schema, budget, keep=keep) as stream:
-            if schema.kind == "ratings":
-                return _encode_ratings(read_ratings(stream, schema), schema, keep, budget)
-            return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), budget)
-
+    # An Arrow body may be one chunk of many, which must not each be read in a style of their own.
+    is_chunk = source.format == "arrow" and "arrow" in media and options is NO_OPTIONS
     if schema.kind == "ratings":
         # The limit on rows is for users, and not for their lines.
         table = read_columnar(source, replace(budget, max_rows=None))
-        budget.hold(_RATING_BYTES * table.num_rows)
-        return _encode_ratings(schema.read_table(table, place_by_row(0)), schema, keep, budget)
-    table = read_columnar(source, budget, schema.names if schema.kind == "table" else (), keep)
-    budget.check_table(table.num_rows, table.num_rows * schema.input_width)
-    if schema.kind != "table":
-        return budget.echo(schema.encode(table, keep=keep, max_pixels=max_pixels))
-    try:
-        return _encode_typed(table, schema, keep, budget)
-    except InvalidInput:
-        # An Arrow body may be one chunk of many, which must not each be read in a style of their own.
-        if source.format == "parquet" and (plain := with_plain_text(table, schema.names, keep)):
-            with suppress(InvalidInput), open_within_budget(plain, None, schema, budget, keep=keep) as stream:
-                return join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), budget)
-        raise
+        if is_chunk:
+            budget.hold(_RATING_BYTES * table.num_rows)
+            return _encode_ratings(schema.read_table(table, place_by_row(0)), schema, keep, budget)
+    else:
+        table = read_columnar(source, budget, schema.names, keep)
+        budget.check_table(table.num_rows, table.num_rows * schema.input_width)
+        if is_chunk:
+            return _encode_typed(table, schema, keep, budget)
+    return _read_stream(_without_dictionaries(table), schema, options, keep, budget)
+
+
+def _without_dictionaries(table: pa.Table) -> pa.Table:
+    """Text is read as dictionaries so that it can be measured, but its number formats need it plain."""
+    for at, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type) and is_text(field.type.value_type):
+            table = table.set_column(at, field.name, table.column(at).cast(field.type.value_type))
+    return table
+
+
+def _read_stream(
+    data: Source | pa.Table,
+    schema: TableSchema | RatingsSchema,
+    options: BodyOptions,
+    keep: Sequence[str],
+    budget: RequestBudget,
+) -> Rows:
+    """Read a table as `file.read_chunks` does."""
+    with open_within_budget(data, options, schema, budget, keep=keep) as stream:
+        if schema.kind == "ratings":
+            return _encode_ratings(read_ratings(stream, schema), schema, keep, budget)
+        lines: list[np.ndarray] = []
+        stream.blocks = _recording_lines(stream.blocks, lines)
+        rows = join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), budget)
+    if options.lines and stream.unit == "Line":
+        name = free_name("line", "kept", {*rows.kept, *schema.names})
+        rows.kept = {name: np.concatenate(lines).tolist(), **rows.kept}
+    return rows
+
+
+def _recording_lines(blocks: Iterable[Block], lines: list[np.ndarray]) -> Iterator[Block]:
+    for block in blocks:
+        lines.append(block.lines)
+        yield block
 
 
 def _encode_typed(table: pa.Table, schema: TableSchema, keep: Sequence[str], budget: RequestBudget) -> Rows:
@@ -98,32 +122,10 @@ def _encode_typed(table: pa.Table, schema: TableSchema, keep: Sequence[str], bud
     return join_chunks(chunks, budget)
 
 
-def _decompress(body: bytes, budget: RequestBudget) -> Source:
-    """The body with its compression, if any, taken off. Long text keeps it, and is unpacked as it is read."""
-    source = Source("the body", body, max_unpacked=Limit(32 * budget.max_cells, 0, "bytes", FEWER_ROWS))
-    if not is_compressed(body):
-        return source
-    with source.open() as file:
-        start = file.read(_HELD_TEXT_BYTES)
-        if is_compressed(start):
-            raise source.unreadable("is compressed twice; compress it once")
-        if len(start) < _HELD_TEXT_BYTES or start.startswith(ZIP_SIGNATURES):  # The caller refuses a zip.
-            budget.hold(len(start))
-            return replace(source, content=start)
-        if source.format not in ("arrow", "parquet"):
-            return source
-        content, piece = BytesIO(), start
-        while piece:
-            budget.unpack(len(piece))
-            content.write(piece)
-            piece = file.read(_HELD_TEXT_BYTES // 16)
-    return replace(source, content=content.getvalue())
-
-
 @contextmanager
 def open_within_budget(
     data: Source | pa.Table,
-    charset: str | None,
+    options: BodyOptions,
     schema: Schema,
     budget: RequestBudget,
     names: Sequence[str] = (),
@@ -134,14 +136,14 @@ def open_within_budget(
     Any of `names` that a block lacks is added to it as a column of missing values, and counts too.
     `keep` may name values inside objects.
     """
-    stream = open_table(data, ReadOptions(encoding=charset), schema, [*names, *keep])
+    stream = open_table(data, options, schema, [*names, *keep])
+    stream.name = options.name
+    if isinstance(data, Source) and data.format == "workbook":
+        stream.blocks = read_workbook_in_child(data, stream, schema, budget)
     blocks = (block.with_columns(names) for block in stream.blocks) if names else stream.blocks
     stream.blocks = _within_budget(blocks, budget, schema.kind == "ratings")
     try:
         yield stream
-    except SecondTable as error:  # Its advice names flags, which a request does not have.
-        problem = f"{stream.place(error.line)} looks like the header of a second table"
-        raise AmbiguousFile(f"{problem}; send one table at a time.") from None
     finally:
         stream.blocks = ()  # Unfinished, they refer back to the stream, and that cycle would keep the body.
 
@@ -173,7 +175,7 @@ def join_chunks(chunks: Iterable[Rows], budget: RequestBudget) -> Rows:
     return replace(
         parts[0],
         values=np.concatenate([part.values for part in parts]),
-        warnings=list(map(without_flags, warnings)),
+        warnings=list(warnings),
         given=join_given([(part.given, len(part.values)) for part in parts]),
         kept={name: _join_kept([part.kept[name] for part in parts]) for name in parts[0].kept},
     )
@@ -184,13 +186,6 @@ def _join_kept(parts: list[Any]) -> Any:
     if len(dtypes) == 1 and list not in dtypes:
         return pa.concat_arrays(parts)
     return list(chain.from_iterable(map(kept_list, parts)))
-
-
-def without_flags(note: str) -> str:
-    """A reader's note, with advice that a request can follow."""
-    for ending, advice in _ADVICE_FOR_BODIES.items():
-        note = ending.sub(advice, note)
-    return note
 
 
 def _encode_ratings(
@@ -223,7 +218,7 @@ def read_columnar(
             budget.unpack(max(size - budget.unpacked - source.size, 0))
         if keep := kept_names(keep, table.column_names):
             kept = (table.column(at) for at, name in enumerate(table.column_names) if name in keep)
-            budget.check_echo(sum(expanded_size(cells, _OBJECT_BYTES) for cells in kept))
+            budget.check_echo(sum(expanded_size(cells, OBJECT_BYTES) for cells in kept))
         table.validate(full=True)  # Offsets that point outside their buffer would otherwise be followed.
     return table
 

@@ -9,6 +9,7 @@ from ..schema.given import held_bytes
 from ..schema.image import PixelBudget
 
 FEWER_ROWS = "send fewer rows at a time"
+OBJECT_BYTES = 48  # what Python takes for a cell, apart from its text
 _ARRAY_BYTES = 512  # what Arrow takes for an array, apart from its cells
 _MAX_ARRAYS = 200_000
 _MIN_ECHO_LIMIT = 2**26

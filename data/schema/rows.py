@@ -82,6 +82,11 @@ def place_by_row(first_row: int) -> Place:
     return lambda index: f"Row {first_row + index}"
 
 
+def place_by_file(names: Sequence[str]) -> Place:
+    """A `Place` that names each row's file, or else says "Row N"."""
+    return lambda index: f"The file {names[index]}" if names[index] else f"Row {index}"
+
+
 def no_rows_error() -> InvalidInput:
     """The error for an empty input."""
     return InvalidInput("There are no rows in the input; send at least one.")

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...api.errors import BadRequest, InvalidInput, InvalidOption, UnsupportedMediaType, quoted
-from ...api.layout import ARROW, FILE_CHUNK, MATRIX
+from ...api.errors import BadRequest, InvalidInput, InvalidOption, quoted, validate_options
+from ...api.layout import FILE_CHUNK, MATRIX
 from ...api.operations import Operation
 from ...api.serialisation import read_npy
+from ...data.readers.body import FILE_MEDIA, UNTYPED, unsupported_media_type
+from ...data.readers.body_options import BodyOptions
 from ...data.readers.json_body import (
     JSON_CHUNK_BYTES,
     UnparsedRows,
@@ -21,6 +23,7 @@ from ...data.readers.json_body import (
 from ..executors import Executors
 from ..inputs import File, Matrix, RawInput, UntypedFiles
 from ..request import RequestContext
+from .http_request import printable_name
 from .negotiation import options_from_pairs
 
 Body = tuple[list[RawInput], dict[str, Any]]  # consecutive parts of the rows, and the other fields
@@ -29,16 +32,6 @@ NDJSON = "application/x-ndjson"
 # `curl -d` calls everything a form, and some clients say nothing.
 _JSON_TYPES = {"application/json", "", "application/x-www-form-urlencoded", "text/plain"}
 _NPY_TYPES = {"application/x-npy", "application/npy"}
-_TABLE_TYPES = (
-    "text/csv",
-    "text/tab-separated-values",
-    ARROW,
-    "application/vnd.apache.arrow.file",
-    "application/vnd.apache.parquet",
-    NDJSON,
-    "application/geo+json",
-    FILE_CHUNK,
-)
 _MAX_FIELDS = 100
 _ARRAY_OF_ROWS = re.compile(rb"(\xef\xbb\xbf)?\s{0,100}\[\s{0,100}(\{|\[\s{0,100}\")")
 _AS_FILE = f"to have the body read as a file, send it with the Content-Type {NDJSON} and options in the query"
@@ -107,29 +100,44 @@ def has_json_arrays(body: bytes, inputs: list[RawInput]) -> bool:
 
 
 async def parse_body(
-    executors: Executors, context: RequestContext, body: bytes, content_type: bytes, as_array: bool = True
+    executors: Executors,
+    context: RequestContext,
+    body: bytes,
+    content_type: bytes,
+    *,
+    as_array: bool = True,
+    as_file: bool = False,
 ) -> Body:
-    """Parse a body of any supported type. Files are left for the readers, and `as_array` is for JSON."""
+    """Parse a body of any supported type. Files are left for the readers.
+
+    `as_array` is for JSON's numbers. With `as_file`, an `.npy` body is left for the readers too.
+    """
     media_type = _media_type(content_type)
     if media_type in _JSON_TYPES:
         if len(body) <= JSON_CHUNK_BYTES:
             return _parse_short_json(body, as_array)
         return await _parse_long_json(executors, context, body, as_array)
-    is_untyped = media_type == "application/octet-stream"
-    if media_type in _NPY_TYPES or (is_untyped and body.startswith(np.lib.format.MAGIC_PREFIX)):
+    if media_type in _NPY_TYPES and not as_file:
         return parse_npy(body)
     if media_type == MATRIX:
         return [Matrix(read_npy(body), content_type.decode("latin-1"))], {}
-    if is_untyped:
-        return [UntypedFiles([""], [body])], {}
     if media_type == "multipart/form-data":
         return await executors.bulk.run(_parse_multipart, context, body, content_type)
-    if media_type.startswith(("image/", *_TABLE_TYPES)):
+    if FILE_MEDIA.search(media_type):
         return [File(body, content_type.decode("latin-1"))], {}
-    raise UnsupportedMediaType(
-        f"A body of type {quoted(media_type)} cannot be read; send application/json, application/x-npy, "
-        "text/csv, application/vnd.apache.arrow.stream, an image or multipart/form-data."
-    )
+    raise unsupported_media_type(media_type)
+
+
+def with_reading_options(inputs: list[RawInput], given: dict[str, Any], name: str | None) -> list[RawInput]:
+    """`inputs`, which are to be read with the options `given` and called `name`, if they are a file."""
+    if len(inputs) != 1 or type(file := inputs[0]) is not File or file.media_type == FILE_CHUNK:
+        if misplaced := given.keys() - {"lines"}:
+            raise InvalidOption(f"The option '{min(misplaced)}' is only for a file; leave it out.")
+        return inputs
+    if isinstance(given.get("na"), str):
+        given = given | {"na": [given["na"]]}
+    options = validate_options(BodyOptions, given | {"file_name": file.options.file_name or name or ""})
+    return [file._replace(options=options)]
 
 
 async def _parse_long_json(
@@ -170,7 +178,7 @@ def _not_a_list(inputs: Any, others: dict[str, Any]) -> InvalidInput:
 
 
 def _parse_multipart(context: RequestContext, body: bytes, content_type: bytes) -> Body:
-    """Parse a form. Its files are one table, or an image each, and its plain fields are options."""
+    """Parse a form. It has one file of any kind, or several images, and its plain fields are options."""
     files, fields = UntypedFiles([], []), []
     for part, content in _multipart_parts(body, content_type):
         if part.filename is None:
@@ -181,7 +189,10 @@ def _parse_multipart(context: RequestContext, body: bytes, content_type: bytes) 
             files.names.append(_header_text(part.filename))
             files.contents.append(content)
             context.check_rows(len(files.names), 1)
-    return [files] if files.names else [], options_from_pairs(fields)
+    options = options_from_pairs(fields)
+    if len(files.names) != 1:
+        return [files] if files.names else [], options
+    return [File(files.contents[0], UNTYPED, BodyOptions(file_name=printable_name(files.names[0])))], options
 
 
 def _multipart_parts(body: bytes, content_type: bytes) -> Iterator[tuple[Any, bytes]]:

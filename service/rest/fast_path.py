@@ -38,7 +38,7 @@ from .operations import OPERATION_PATHS
 MAX_BYTES = 2**20
 _MAX_TEXT_BYTES = 2**16
 _GROUPED_CELLS = 200  # up to here, sharing a group saves a request more than a second parse costs it
-_UNSUPPORTED_HEADERS = {b"expect", b"transfer-encoding", b"content-encoding"}
+_UNSUPPORTED_HEADERS = {b"expect", b"transfer-encoding", b"content-encoding", b"content-disposition"}
 _OPERATE = Permission.OPERATE  # looking up an enum's member is slow
 
 
@@ -90,7 +90,9 @@ class FastRequest(Entry):
             elif type(inputs) is np.ndarray:
                 self.size, self.group = len(inputs), (route, spec, inputs.shape, inputs.dtype)
             elif type(inputs) is File:  # it has a header of its own, so it is read now and joins no group
-                self.inputs = read_body(*inputs, self._schema(spec), keep=spec.keep, quick=True)
+                self.inputs = read_body(
+                    inputs.content, inputs.media_type, self._schema(spec), keep=spec.keep, quick=True
+                )
                 self.size, self.group = len(self.inputs.values), id(self)
             elif type(inputs) is Rows:
                 self.size, self.group = len(inputs.values), id(self)

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 from ...api.errors import InvalidOption, NotAcceptable, quoted
 from ...api.operations import Operation
 from ...api.output_files import CSV, CSV_WITH_BOM
+from ...data.readers.body_options import QUERY_OPTIONS
 from ...data.result import Result
 from ...data.writers import ANSWERS, FORMATS, FORMATS_BY_MEDIA_TYPE, JSON, NPY, ReplyFormat, collect_warnings
 from ..request import RequestSpec, parse_spec
@@ -38,6 +39,15 @@ def request_spec(operation: Operation, query: bytes, fields: Mapping[str, Any] |
                 f"{quoted(key)} has one value in the query and another in the body; give it once."
             )
     return parse_spec(operation, {**options, **fields})
+
+
+@lru_cache(maxsize=256)
+def split_reading_options(query: bytes) -> tuple[dict[str, Any], bytes]:
+    """The options for reading a file that a query string gives, and the rest of it."""
+    reading = {key: value for key, value in _query_options(query).items() if key in QUERY_OPTIONS}
+    if not reading:
+        return reading, query
+    return reading, urlencode([pair for pair in _query_pairs(query) if pair[0] not in reading]).encode()
 
 
 # Clients repeat their query strings and headers, so each is parsed once.
@@ -70,14 +80,18 @@ def reply_format(accept: bytes | None) -> ReplyFormat:
 
 @lru_cache(maxsize=256)
 def _query_options(query: bytes) -> Mapping[str, Any]:
-    return options_from_pairs(parse_qsl(query.decode(errors="replace"), keep_blank_values=True))
+    return options_from_pairs(_query_pairs(query))
+
+
+def _query_pairs(query: bytes) -> list[tuple[str, str]]:
+    return parse_qsl(query.decode(errors="replace"), keep_blank_values=True)
 
 
 def options_from_pairs(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
     """Options from a query or a form. A bare flag, as in `?soft`, is true, and a repeated key is a list."""
     options: dict[str, Any] = {}
     for key, text in pairs:
-        value = True if text == "" and key not in ("model", "keep", "condition") else text
+        value = True if text == "" and key not in ("model", "keep", "condition", "na", "sheet") else text
         earlier = options.get(key)
         options[key] = (
             value if earlier is None else [*(earlier if isinstance(earlier, list) else [earlier]), value]

@@ -7,6 +7,8 @@ from typing import Any
 from ...api.errors import LatentryError
 from ...api.layout import ARROW, FILE_CHUNK, Layout, TextLayout
 from ...api.operations import OPERATIONS, Operation
+from ...data.readers.body import UNTYPED
+from ...data.readers.body_options import QUERY_OPTIONS, BodyOptions
 from ...data.writers import FORMATS
 from ...models.manifest import Manifest
 from ...models.store import Store
@@ -14,13 +16,18 @@ from ...models.store import Store
 _MAX_EXAMPLES = 10
 _MAX_EXAMPLE_CELLS = 4096
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
-_OTHER_BODIES = ("application/x-npy", "text/csv", ARROW, "image/png", "image/jpeg")
+_OTHER_BODIES = ("application/x-npy", "text/csv", ARROW, "image/png", "image/jpeg", UNTYPED)
 _MODEL = {"type": "string", "description": "NAME for the promoted version, or NAME@VERSION."}
 _INPUTS = {
     "type": "array",
     "items": {},
     "description": "Rows. A table's is an object keyed by column, or an array in the model's column order, "
     "with null for a missing value. An image is a nested or flat array of pixels, or a base64 file.",
+}
+_READING = {
+    name: schema | {"description": f"For a body that is a file. {schema['description']}"}
+    for name, schema in BodyOptions.model_json_schema()["properties"].items()
+    if name in QUERY_OPTIONS
 }
 _NUMBERS = {"type": "array", "items": {"type": "number"}}
 _CODES = {"type": "array", "items": _NUMBERS, "description": "Codes to decode."}
@@ -120,7 +127,7 @@ def _operation_route(operation: Operation, manifests: list[Manifest]) -> dict[st
         "operationId": operation.name,
         "summary": operation.summary,
         "description": "`model` and the options go in the query string, or beside `inputs` in a JSON body.",
-        "parameters": [_query_parameter(name, schema) for name, schema in options.items()],
+        "parameters": [_query_parameter(name, schema) for name, schema in (options | _READING).items()],
         "requestBody": {"required": operation.needs_inputs, "content": bodies},
         "responses": {"200": {"description": "Each field has one entry for each row.", "content": replies}},
     }

@@ -6,6 +6,7 @@ from ...api.errors import TooLarge
 from ...api.layout import ARROW_MAGIC, FILE_CHUNK, Layout
 from ...api.operations import ENCODE, OPERATIONS, Operation
 from ...data.readers.body import infer_text_layout
+from ...data.readers.body_options import QUERY_OPTIONS
 from ...data.readers.json_body import has_integers, with_own_text
 from ...data.result import Result
 from ...data.schema.sheet_cells import sheet_cells
@@ -17,9 +18,16 @@ from ..executors import can_write_inline
 from ..inputs import File
 from ..pipeline import Call, ParsedRequest
 from ..request import RequestContext
-from .bodies import has_json_arrays, is_document, json_file, parse_body
-from .http_request import JSON_TYPE, HttpRequest
-from .negotiation import ARRAY_FORMATS, INLINE_FORMATS, reply_format, reply_headers, request_spec
+from .bodies import has_json_arrays, is_document, json_file, parse_body, with_reading_options
+from .http_request import JSON_TYPE, HttpRequest, file_name
+from .negotiation import (
+    ARRAY_FORMATS,
+    INLINE_FORMATS,
+    reply_format,
+    reply_headers,
+    request_spec,
+    split_reading_options,
+)
 
 OPERATION_PATHS = {f"/{name}": operation for name, operation in OPERATIONS.items()}
 _SUGGESTED_CELLS = 2**21  # in one request of a long input: enough to outweigh the request's own cost
@@ -37,15 +45,22 @@ class HttpOperationCall(Call[None]):
     async def parse(self, context: RequestContext) -> ParsedRequest:
         self._format = reply_format(self.headers.get(b"accept"))
         body, content_type = await self._request.body(context), self.headers.get(b"content-type", b"")
-        inputs, fields = await parse_body(self._executors, context, body, content_type)
+        reading, query = split_reading_options(self._request.scope["query_string"])
+        name = file_name(self.headers)
+        as_file = bool(name or reading)
+        inputs, fields = await parse_body(self._executors, context, body, content_type, as_file=as_file)
         if not inputs and is_document(fields, self._operation):
             inputs, fields = json_file(body)
+        if in_form := fields.keys() & QUERY_OPTIONS:
+            reading = reading | {key: fields.pop(key) for key in in_form}
+        if name or reading:
+            inputs = with_reading_options(inputs, reading, name)
         if self._format is ANSWERS["frame"] and list(map(type, inputs)) == [File]:
             table = body.partition(b"\n")[2] if content_type == FILE_CHUNK.encode() else body
             if table.startswith(ARROW_MAGIC):
                 self._format = self._format._replace(write=partial(write_answer, "frame", arrow=table))
         codes = fields.pop("codes", None)
-        spec = request_spec(self._operation, self._request.scope["query_string"], fields)
+        spec = request_spec(self._operation, query, fields)
         if spec.hands_back and has_json_arrays(body, inputs):
             if (await self._registry.get(spec.model)).engine.schema.kind != "table":
                 return spec, inputs, codes

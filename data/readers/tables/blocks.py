@@ -97,6 +97,8 @@ class TableStream:
     model_columns: Sequence[Column]  # the columns of the model that it is read for, if there is one
     source: Source | None = None
     unit: Literal["Line", "Row"] = "Row"
+    takes_options: bool = True
+    """Whether its sender can give reading options, so that messages may advise them."""
     notes_empty_rows: bool = False
     """Whether empty rows are noted, since they shift the output rows that follow."""
     header_digests: list[str] = field(default_factory=list)

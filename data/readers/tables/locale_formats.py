@@ -59,8 +59,7 @@ class FileLocale:
         self.options, self._stream = stream.options, stream
         self._inherited = self.options.inherited if isinstance(self.options, RetrainOptions) else None
         self._trained = {column_key(column.name): column for column in stream.model_columns}
-        is_body = stream.source and isinstance(stream.source.content, bytes)
-        self._takes_flags = not is_body
+        self._takes_flags = stream.takes_options
         self._evidence = FileEvidence.of([], stream.separator)
         self._by_size: dict[str, DecimalMark | None] = {}
         self._agreed_by_size: DecimalMark | None = None

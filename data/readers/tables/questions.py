@@ -23,7 +23,7 @@ _WANTED = {"duration": "a duration", "boolean": "one of two values"}
 class _Doubt(NamedTuple):
     readings: str
     answers: tuple[str, str]
-    without_flags: str  # the advice for a request's body
+    without_flags: str  # the advice for a chunk of a file, which takes no options
 
 
 _DOUBTS = {

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from latentry.api.errors import AmbiguousFile, InvalidInput
 from latentry.data.readers.body import infer_text_layout, read_body
+from latentry.data.readers.body_options import BodyOptions
 from latentry.data.readers.file import read_chunks
 from latentry.data.readers.options import ReadOptions
 from latentry.data.readers.tables.inherited_formats import InheritedFormats, RetrainOptions
@@ -238,16 +239,22 @@ def test_firsts_of_months_become_days_when_a_retrain_has_other_days(load, saved)
 
 def test_a_body_is_asked_everything_at_once_and_is_advised_no_flags():
     schema = TableSchema(columns=[Column(name="x", kind="number"), Column(name="day", kind="datetime")])
+    body = b"x;day\n1,234;02/01/1970\n"
+    with pytest.raises(
+        AmbiguousFile, match=r"(?s)option 'decimal' as '\.' or ','.*option 'date_order' as day"
+    ):
+        read_body(body, "text/csv", schema)
+    options = BodyOptions(decimal=",", date_order="day-first")
+    assert read_body(body, "text/csv", schema, options).values.tolist() == [[1.234, 86400]]
     with pytest.raises(AmbiguousFile, match=r"(?s)1\.2340.*2024-12-31") as refusal:
-        read_body(b"x;day\n1,234;03/04/2024\n", "text/csv", schema)
+        infer_text_layout(body, schema, 1, 1000)
     assert "--" not in str(refusal.value)
-    assert read_body(b"x;day\n1.2340;1970-01-02\n", "text/csv", schema).values.tolist() == [[1.234, 86400]]
 
 
 def test_the_notes_on_a_body_advise_no_flags():
     schema, content = model("number", 3), "x,y,town\n1,2,Besançon\n2,3,Orléans\n"
     (note,) = read_body(content.encode("cp1252"), "text/csv", schema).warnings
-    assert note.endswith("looks wrong, send UTF-8.")
+    assert note.endswith("looks wrong, pass the option 'encoding'.")
     for notes in (
         read_body(b"1,2\n3,4\n", "text/plain", schema).warnings,
         infer_text_layout(b"1,2\n3,4\n", schema, 1, 1000).notes,
@@ -256,5 +263,8 @@ def test_the_notes_on_a_body_advise_no_flags():
 
 
 def test_a_body_with_a_second_table_is_advised_no_flags():
+    body = b"x,y\n1,2\n2,3\n3,4\n\nu,v,w\n7,8,9\n9,7,8\n"
+    with pytest.raises(AmbiguousFile, match=r"Line 6 of the body .* option 'last_line' as 5 for the first"):
+        read_body(body, "text/csv", model("number", 3))
     with pytest.raises(AmbiguousFile, match=r"Line 6 of the body .*; send one table at a time\.$"):
-        read_body(b"x,y\n1,2\n2,3\n3,4\n\nu,v,w\n7,8,9\n9,7,8\n", "text/csv", model("number", 3))
+        infer_text_layout(body, model("number", 3), 1, 1000)

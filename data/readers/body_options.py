@@ -1,0 +1,44 @@
+"""How a request says that its file is to be read, and how messages name those options to it."""
+
+import re
+
+from pydantic import Field
+
+from .options import FILE_SETTINGS, ReadOptions
+
+QUERY_OPTIONS = ("na", *FILE_SETTINGS, "lines")
+"""The `BodyOptions` that a caller may set."""
+
+_FLAGS = "|".join(name.replace("_", "-") for name in ("na", *FILE_SETTINGS))
+_VALUE = r"""(?:'[^']*'|"[^"]*")+|\d+|\w+-first"""  # as `format_flag` writes one
+_FLAG = re.compile(rf"(?<= )--({_FLAGS})\b(?:[ =]({_VALUE})(?: or --\1 ({_VALUE}))?)?")
+
+
+class BodyOptions(ReadOptions):
+    """The options for reading a request's file."""
+
+    lines: bool = Field(default=False, description="Add the kept column `line`: each row's line in the file.")
+    file_name: str = ""
+
+    @property
+    def name(self) -> str:
+        """What messages call the body."""
+        return self.file_name or "the body"
+
+    @property
+    def are_defaults(self) -> bool:
+        """Whether nothing is given, or only the file's name."""
+        return self.model_fields_set <= {"file_name"}
+
+
+NO_OPTIONS = BodyOptions()
+
+
+def flags_as_options(message: str) -> str:
+    """A reader's message, with "--header-line 3" as "the option 'header_line' as 3"."""
+
+    def reword(flag: re.Match[str]) -> str:
+        option, values = f"the option '{flag[1].replace('-', '_')}'", list(filter(None, flag.groups()[1:]))
+        return f"{option} as {' or '.join(values)}" if values else option
+
+    return _FLAG.sub(reword, message)
