@@ -31,9 +31,9 @@ def with_report_rows(
 ) -> dict[str, bytes]:
     """The version's files, with a random sample of `dataset` and, if the model scores rows, its oddest."""
     total, affordable = len(dataset.values), max(_MIN_ROWS, _MAX_BYTES // _row_bytes(dataset))
-    order, scores, oddest = np.random.default_rng(0).permutation(total), None, min(ODDEST, affordable // 2)
+    order, scores, oddest = np.random.default_rng(0).permutation(total), None, 0
     if SCORE.name in draft.operations:
-        run_seconds = (datetime.now(UTC) - began).total_seconds()
+        oddest, run_seconds = min(ODDEST, affordable // 2), (datetime.now(UTC) - began).total_seconds()
         seconds = max(_MIN_SECONDS, _TIME_SHARE * (draft.recipe.time_limit or run_seconds))
         scores = _score(Engine(None, draft, Runtime("cpu", threads=1), files), dataset.values, order, seconds)
         if (scored := np.count_nonzero(~np.isnan(scores))) < total:

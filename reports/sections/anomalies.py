@@ -1,6 +1,8 @@
 """The Anomalies section: the scores' distribution, and the most anomalous rows with the cell at fault."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +21,7 @@ _THRESHOLDS = (0.5, 0.8, 1, 1.2, 1.5, 2)
 _MIN_CHECK_ROWS, _MAX_CHECK_ROWS = 20, 2000
 _MAX_ANOMALY_RATE = 0.05  # where 1% is the aim
 _MIN_AUC = 0.6
+_LOWERED = {"Line": "line", "Row": "row"}  # within a sentence
 
 
 def anomalies_section(context: ReportContext) -> Content:
@@ -123,41 +126,44 @@ def _numbering(rows: ReportRows, places: dict[str, list[str]], noun: str) -> str
 
 def _oddest_rows(context: ReportContext, rows: ReportRows, at: np.ndarray, scores: np.ndarray) -> Content:
     values, places, rules = rows.values[at], _places(rows, at), context.manifest.rules
-    reasons, groups = checks.reasons(context.engine, values), []
     columns = [rows.cells.get(column.name) for column in context.columns]
-    written = [[cells[row] if cells else "withheld" for cells in columns] for row in at]
-    for rank, own in enumerate(reasons):
+    reasons, groups = checks.reasons(context.engine, values), []
+    for rank, (row, own) in enumerate(zip(at, reasons, strict=True)):
+        written = [cells[row] if cells else "withheld" for cells in columns]
         # The fault is also named beside the score, since in a wide table the cell itself is out of sight.
-        if (first := own[0])["rule"] != NONE:
-            blame = Cell("breaks a rule", truncate(rules[first["rule"]].text, 80))
-        else:
-            name = truncate(context.columns[first["column"]].name, 40)
-            blame = Cell(name, _describe(context, first, written[rank]))
-        lead = [*(Cell(cells[rank]) for cells in places.values()), number(f"{scores[rank]:.2f}"), blame]
-        marks = own["column"][own["column"] != NONE].tolist()
-        groups.append([ShownRow(lead, values[rank], marks, written[rank])])
-    leads = [*places, "Score", "At fault"]
-    caption = f"The cells at fault are marked.{_numbering(rows, places, 'row')}"
-    yield row_table(context, leads, groups[:_SHOWN_ROWS], "The oddest rows", caption)
-    if further := groups[_SHOWN_ROWS:]:
-        table = row_table(context, leads, further, f"The next {plural(len(further), 'odd row')}")
-        table.folded = True
-        yield table
+        name, fault = _fault(context, own[0], written)
+        place = {heading: cells[rank] for heading, cells in places.items()}
+        lead = [
+            *map(Cell, place.values()),
+            number(f"{scores[rank]:.2f}"),
+            Cell(truncate(name, 40), fault, "passage"),
+        ]
+        groups.append([ShownRow(lead, values[rank], own["column"][own["column"] != NONE].tolist(), written)])
+        if not rank and scores[0] > 1:
+            where = ", ".join(f"{_LOWERED.get(heading, heading)} {cell}" for heading, cell in place.items())
+            oddest = f"oddest ({where})" if where else "oddest"
+            yield Finding(f"In the {oddest}, {quote(name)} is {fault}.", summary_only=True)
 
-    names = [
-        f"{name.lower() if name in ('Line', 'Row') else name} {cells[0]}" for name, cells in places.items()
-    ]
-    oddest = "oddest" + (f" ({', '.join(names)})" if names else "")
-    if (first := reasons[0, 0])["rule"] != NONE:
-        yield Finding(f"The {oddest} breaks the rule {quote(rules[first['rule']].text)}.", summary_only=True)
-    elif scores[0] > 1:
-        name = quote(context.columns[first["column"]].name)
-        text = f"In the {oddest}, {name} is {_describe(context, first, written[0])}."
-        yield Finding(text, summary_only=True)
+    # A wide table keeps the columns at fault, and then the others of the rules that are broken.
+    in_rules = {name for rule in reasons["rule"][:, 0] if rule != NONE for name in rules[rule].columns}
+    preferred = reasons["column"][:, 0].tolist()
+    preferred += [index for index, column in enumerate(context.columns) if column.name in in_rules]
+    table = partial(row_table, context, [*places, "Score", "At fault"], preferred=preferred)
+    caption = f"The cells at fault are marked.{_numbering(rows, places, 'row')}"
+    yield table(groups[:_SHOWN_ROWS], "The oddest rows", caption)
+    if further := groups[_SHOWN_ROWS:]:
+        yield replace(table(further, f"The next {plural(len(further), 'odd row')}"), folded=True)
+
+
+def _fault(context: ReportContext, reason: np.void, written: Sequence[str]) -> tuple[str, str]:
+    """The column that a reason names, and what is wrong there. `written` are its row's cells."""
+    name, fault = context.columns[reason["column"]].name, _describe(context, reason, written)
+    if reason["rule"] == NONE:
+        return name, fault
+    return name, f"{fault}, by the rule {quote(context.manifest.rules[reason['rule']].text)}"
 
 
 def _describe(context: ReportContext, reason: np.void, written: Sequence[str]) -> str:
-    """What is wrong with the cell that a reason names. `written` are its row's cells."""
     text, at, value = context.cell_text, int(reason["column"]), reason["value"]
     given, wanted = written_text(written[at]), text(at, reason["expected"])
     if context.columns[at].kind == "text":

@@ -62,7 +62,9 @@ def test_the_report_lists_the_rules_and_counts_what_breaks_them(store, faulty):
     assert "Of 200 rows, 33 (16%) break any" in page.found and "obey every rule" in page.good
     assert f"15% of them break “{ORDERING}”" in page.doubts
     oddest = page.sections["anomalies"].block("The oddest rows").table()
-    assert {row["At fault"].text for row in oddest} <= {f"breaks a rule {rule}" for rule in (ORDERING, SUM)}
+    faults = [row["At fault"].text.partition(", by the rule ") for row in oddest]
+    assert {rule for *_, rule in faults} <= {f"“{rule}”" for rule in (ORDERING, SUM)}
+    assert all("; it expected " in fault for fault, *_ in faults)
 
 
 def test_evaluate_counts_them_too(store, faulty, tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""A text column is an input by its n-grams, and no training text comes back."""
+"""A text column is an input by its n-grams, and no operation gives back a training text."""
 
 import io
 
@@ -13,6 +13,7 @@ from latentry.data.readers.options import ReadOptions
 from latentry.data.readers.training_set import load_dataset
 from latentry.metrics.embeddings import nearest_neighbours
 from latentry.models import Store
+from latentry.models.manifest import REPORT_ROWS
 from latentry.training import train
 from support import messages, samples
 from support.reports import checked_report
@@ -102,14 +103,14 @@ def test_new_rows_fit_a_given_text(model):
     assert abs(np.median([row["pay"] for row in rows]) - 20) < 5
 
 
-def test_no_training_text_is_stored_or_shown(store):
+def test_training_text_is_stored_only_for_the_report(store):
     manifest, page = store.manifest("staff"), checked_report(store, "staff")
-    for content in (
-        *store.files(manifest).values(),
-        manifest.model_dump_json().encode(),
-        page.body.text.encode(),
-    ):
-        assert b"zebra" not in content and b"Librarian" not in content
+    files = store.files(manifest) | {"manifest": manifest.model_dump_json().encode()}
+    has_text = [name for name, content in files.items() if b"zebra" in content or b"Librarian" in content]
+    assert has_text == [REPORT_ROWS]
+    oddest = page.sections["anomalies"].block("The oddest rows").table()
+    titles = samples.staff().title
+    assert all(row["title"].text == titles[int(row["Row"].text)] for row in oddest)
 
 
 @pytest.mark.parametrize("media", ["text/csv", "application/vnd.apache.parquet"])
