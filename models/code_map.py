@@ -1,7 +1,7 @@
 """A version's map of codes as it is served, and a selection of its rows as a result for the writers."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -61,6 +61,10 @@ def selected_rows(
     fields["cluster_names"] = np.array(names, object)[fields["clusters"]]
     if code_map.anomaly_scores is not None:
         fields["anomaly_scores"] = np.array(code_map.anomaly_scores, np.float32)[chosen]
-    kept: dict[str, Any] = {own.name: [own.cells[at] or None for at in chosen] for own in code_map.columns}
+    kept = {column.name: [_cell(column, at) for at in chosen] for column in code_map.columns}
     is_table = schema.kind == "table"
     return Result(manifest, fields, Rows(values, "objects", kept=kept, is_whole=is_table, is_untyped=True))
+
+
+def _cell(column: MapColumn, at: int) -> str | int | None:
+    return int(column.cells[at]) if column.role == "place" else column.cells[at] or None

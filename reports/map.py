@@ -23,7 +23,7 @@ from ..models.store import Store
 from .map_layout import lay_out
 
 _MIN_ROWS = 64
-_MAX_TEXT_CELLS, _MAX_CELLS = 2**19, 2**23  # a table's cell is sent as text, and a pixel as a byte at most
+_MAX_TEXT_CELLS, _MAX_CELLS = 2**18, 2**23  # a table's cell is sent as text, and a pixel as a byte at most
 _GRAPH_SECONDS = 3  # for each of the graphs that run on the rows
 _THUMBNAIL_SIDE = 96  # pixels
 _FAVOURITES = 5
@@ -90,7 +90,8 @@ def _columns(schema: Schema, stored: ReportRows, keys: np.ndarray) -> list[MapCo
     if stored.id_name and stored.ids and all(column.name != stored.id_name for column in columns):
         columns.insert(0, MapColumn(name=stored.id_name, role="id", cells=[stored.ids[key] for key in keys]))
     name, places = ("row", stored.positions) if stored.lines is None else ("line", stored.lines)
-    if places is not None:
+    is_named = stored.id_name and schema.kind != "table"  # a user's or a file's position adds nothing to that
+    if places is not None and not is_named:
         name, numbers = free_name(name, "file", {column.name for column in columns}), places[keys].tolist()
         columns.insert(0, MapColumn(name=name, role="place", cells=list(map(str, numbers)), values=numbers))
     return columns

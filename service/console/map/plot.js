@@ -31,7 +31,12 @@ export function plot(points, { label, describe, tool, onSelect }) {
     context.scale(canvas.width / width, canvas.height / height);
     drawDots(context, places, groups, selected, Math.sqrt((width * height) / points.length));
     const named = groups.filter(({ tag, rows }) => tag && rows.length >= Math.max(10, points.length / 100));
-    const nameTag = ({ tag, rows }) => moveTo(h("span", tag), densest(rows.map((row) => places[row])));
+    const nameTag = ({ tag, rows }) => {
+      const [x, y] = densest(rows.map((row) => places[row]));
+      // Within the frame, and off the dot.
+      const translate = `${(-100 * x) / width}% ${y < 2 * MARGIN ? 25 : -125}%`;
+      return moveTo(h("span", { style: { translate } }, tag), [x, y]);
+    };
     fill(tags, named.map(nameTag)); // so that no group is identified by colour alone
   }
 

@@ -67,7 +67,11 @@ export function rowViews(map, segments, noun, mark) {
     };
     const image = images && { title: "Image", cell: picture };
     const columns = [image, ...identifiers.map(own), score, segment, ...others.map(own)].filter(Boolean);
-    return grid(columns, rows, { sort: score, noun, rowAttributes: marking });
+    // The table scrolls within its card, and another page or order starts from the top.
+    const onclick = ({ target }) =>
+      target.closest("button") && element.querySelector(".grid").scroll({ top: 0 });
+    const element = h("div", { onclick }, grid(columns, rows, { sort: score, noun, rowAttributes: marking }));
+    return element;
   }
 
   function gallery(rows) {

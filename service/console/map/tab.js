@@ -67,7 +67,9 @@ function explorer({ query, signal }, map, segments, noun) {
     paint();
     fill(
       count,
-      selected.size ? `${counted(selected.size, noun)} selected` : `All ${counted(all.length, noun)}`,
+      selected.size
+        ? `${counted(selected.size, noun)} selected`
+        : `All ${counted(all.length, noun)} on the map`,
     );
     const focused = document.activeElement;
     if (focused === clear || listing.contains(focused)) focusOn(title, { preventScroll: true });

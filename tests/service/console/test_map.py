@@ -122,7 +122,7 @@ def test_a_lasso_a_box_and_a_click_select_exactly_their_rows(page, keyed):
     page.mouse.click(*shown.at((x[y.argmax()], 1)))
     expect(shown.selection.get_by_role("heading")).to_have_text("1 row selected")
     page.keyboard.press("Escape")
-    expect(shown.selection.get_by_role("heading")).to_have_text("All 200 rows")
+    expect(shown.selection.get_by_role("heading")).to_have_text("All 200 rows on the map")
 
 
 def test_the_legend_and_the_segments_select_by_keyboard(page, keyed):
