@@ -41,11 +41,11 @@ def read_body(
     """
     media, _, parameters = content_type.lower().partition(";")
     charset = parameters.partition("charset=")[2].partition(";")[0].strip('" ') or None
-    if quick and len(body) <= _QUICK_BYTES and schema.kind == "table" and options is NO_OPTIONS:
-        if content_type == ARROW and body.startswith(ARROW_MAGIC):
+    if quick and len(body) <= _QUICK_BYTES and schema.kind == "table" and options.are_defaults:
+        if content_type == ARROW and options is NO_OPTIONS and body.startswith(ARROW_MAGIC):
             return read_body(body, ARROW, schema, keep=keep, budget=RequestBudget(FEW_CELLS, FEW_ROWS - 1))
-        has_few_cells = media == "text/csv" and sum(map(body.count, b",;\t\r\n")) <= FEW_CELLS
-        if has_few_cells and (rows := read_clean_text(body, charset, schema, keep, "the body")):
+        has_few_cells = media in ("text/csv", UNTYPED) and sum(map(body.count, b",;\t\r\n")) <= FEW_CELLS
+        if has_few_cells and (rows := read_clean_text(body, charset, schema, keep, options.name)):
             return rows
     if quick:
         raise TooLarge("The body cannot be read quickly.")
@@ -64,7 +64,7 @@ def read_body(
             if rows and rows.values.size <= budget.max_cells:
                 return budget.echo(rows)
         if charset and not options.encoding:
-            options = options.model_copy(update={"encoding": charset})
+            options = BodyOptions(**options.model_dump(exclude_unset=True), encoding=charset)
         try:
             rows = _read_file(body, media, schema, options, keep, budget, max_pixels)
         except LatentryError as error:

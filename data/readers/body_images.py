@@ -34,7 +34,7 @@ def read_image_archive(
 ) -> Rows:
     """Decode the images of a zip archive, one at a time, so that a request takes one core."""
     with open_images(source) as files:
-        budget.check_table(len(files.names), len(files.names) * schema.width)
+        budget.check_images(len(files.names), schema.width)
         kept = {name: cells.tolist() for name, cells in files.columns(keep).items()}
 
         def contents() -> Iterator[bytes]:
@@ -52,10 +52,11 @@ def read_image_archive(
 def read_image_array(source: Source, schema: ImageSchema, keep: Sequence[str], budget: RequestBudget) -> Rows:
     """Read an .npy or .npz file, once its headers show that it is within the budget."""
     images, others = find_arrays(source)
+    budget.check_images(count := prod(images.shape[:1]), schema.width)
     charge_array(images, budget)
     kept = kept_columns(others, keep).values()
     budget.check_echo(sum(array.nbytes + OBJECT_BYTES * prod(array.shape) for array in kept))
-    (rows,) = read_chunks(source, schema, keep=keep, chunk_rows=max(prod(images.shape[:1]), 1))
+    (rows,) = read_chunks(source, schema, keep=keep, chunk_rows=max(count, 1))
     return budget.echo(rows)
 
 

@@ -1,6 +1,7 @@
 """How a request says that its file is to be read, and how messages name those options to it."""
 
 import re
+from functools import cached_property
 
 from pydantic import Field
 
@@ -20,12 +21,12 @@ class BodyOptions(ReadOptions):
     lines: bool = Field(default=False, description="Add the kept column `line`: each row's line in the file.")
     file_name: str = ""
 
-    @property
+    @cached_property
     def name(self) -> str:
         """What messages call the body."""
         return self.file_name or "the body"
 
-    @property
+    @cached_property
     def are_defaults(self) -> bool:
         """Whether nothing is given, or only the file's name."""
         return self.model_fields_set <= {"file_name"}

@@ -21,6 +21,7 @@ _SPARE_ENTRIES = 5000  # for folders, and a workbook's parts
 def open_body(body: bytes, name: str, budget: RequestBudget) -> Source:
     """The file that a body holds, unpacked. Only long text stays packed, and is unpacked as it is read."""
     source = Source(name, body, max_unpacked=Limit(32 * budget.max_cells, 0, "bytes", FEWER_ROWS))
+    budget.subject = source.subject
     if is_compressed(body):
         source = _unpack(source, budget)
     if source.read_bytes().startswith(ZIP_SIGNATURES):
@@ -70,12 +71,12 @@ class _DirectoryGuard(BytesIO):
 
     def __init__(self, source: Source, budget: RequestBudget) -> None:
         super().__init__(source.read_bytes())
-        self._subject, self._budget = source.subject, budget
+        self._budget = budget
 
     def read(self, size: int | None = -1) -> bytes:
         content, rows = super().read(size), self._budget.max_rows or self._budget.max_cells
         limit = 2 * rows + _SPARE_ENTRIES  # macOS adds a hidden file for each
         if len(content) > _ENTRY_BYTES * limit or (entries := content.count(_ENTRY_SIGNATURE)) > limit:
-            raise TooLarge(f"{self._subject} lists too many files; send at most {rows:,} at a time.")
+            raise TooLarge(f"{self._budget.subject} lists too many files; send at most {rows:,} at a time.")
         self._budget.hold(len(content) + _LISTED_ENTRY_BYTES * entries)
         return content

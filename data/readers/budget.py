@@ -24,6 +24,7 @@ class RequestBudget:
     hold: Callable[[int], object] = lambda _: None
     """Called with a number of bytes before they are allocated. It may raise to stop the request."""
     pixels: PixelBudget = field(default_factory=PixelBudget)
+    subject: str = "The body"  # what messages call it, at the start of a sentence
     unpacked: int = 0
     _echoed: int = 0
     _arrays: int = 0
@@ -33,13 +34,22 @@ class RequestBudget:
         if self.max_rows and rows > self.max_rows:
             raise too_many_rows(self.max_rows)
         if cells > self.max_cells:
-            raise TooLarge(f"The body unpacks to over {self.max_cells:,} cells; {FEWER_ROWS}.")
+            raise TooLarge(f"{self.subject} unpacks to over {self.max_cells:,} cells; {FEWER_ROWS}.")
+
+    def check_images(self, count: int, width: int) -> None:
+        """Refuse too many images of `width` cells, and say how many would fit."""
+        if count > (limit := min(self.max_cells // width, self.max_rows or count)):
+            setting = "--max-rows" if limit == self.max_rows else "--max-cells"
+            raise TooLarge(
+                f"{self.subject} has {count:,} images, and a request for this model may have {limit:,}; "
+                f"split it, or raise {setting}."
+            )
 
     def unpack(self, size: int) -> None:
         """Account for `size` more bytes that the body takes in memory."""
         self.unpacked += size
         if self.unpacked > (limit := 16 * self.max_cells):
-            raise TooLarge(f"The body unpacks to over {limit:,} bytes; {FEWER_ROWS}.")
+            raise TooLarge(f"{self.subject} unpacks to over {limit:,} bytes; {FEWER_ROWS}.")
         self.hold(size)
 
     def count_arrays(self, count: int) -> None:

@@ -20,7 +20,10 @@ SEND_WHOLE = "latentry.reply"  # the scope's key for the connection's function t
 
 _VALID_ID = re.compile(rb"[ -~]{1,128}")
 _ENCODED_NAME = re.compile(r"; *filename\*=utf-8'[\w-]*'([^;]+)", re.IGNORECASE)
-_MAX_NAME_CHARACTERS = 200
+_CONTROLS = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]+"
+)  # with line breaks and bidi overrides
+_MAX_NAME_CHARACTERS = 256  # more than a file system allows
 
 # A long reply goes out in chunks of this size, each once the client has taken the one before.
 _CHUNK_BYTES = 2**20
@@ -46,7 +49,7 @@ def file_name(headers: Mapping[bytes, bytes]) -> str | None:
 
 def printable_name(name: str) -> str:
     """A caller's name for a file, short and on one line, for messages. It must never be used as a path."""
-    name = " ".join("".join(filter(str.isprintable, word)) for word in name.split())
+    name = _CONTROLS.sub(" ", name).strip()
     half = _MAX_NAME_CHARACTERS // 2
     return name if len(name) <= _MAX_NAME_CHARACTERS else f"{name[: half - 1]}…{name[-half:]}"
 
