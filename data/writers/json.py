@@ -22,8 +22,8 @@ from ..schema.to_python import are_floats
 from .explanations import EXPLANATIONS
 from .spool import Spool
 
-_NUMBER = orjson.Fragment(b"\n")
-"""The placeholder for a number in a template. Compact JSON has no line break of its own."""
+_NUMBER = _BREAK = orjson.Fragment(b"\n")
+"""A number's place in a template, or where to split a list. Compact JSON has no line break of its own."""
 
 
 def collect_warnings(results: Sequence[Result]) -> list[str]:
@@ -131,9 +131,13 @@ def _member_template(names: Iterable[str]) -> bytes:
 
 
 def _json_by_row(entries: Any) -> list[bytes]:
-    """The JSON of each row's entry."""
-    if not isinstance(entries, np.ndarray) or not len(entries):
-        return list(map(dumps, entries))
+    """The JSON of each row's entry, from one call of `dumps`, since each call takes a buffer of its own."""
+    if not len(entries):
+        return []
+    if not isinstance(entries, np.ndarray):
+        spaced = [_BREAK] * (2 * len(entries) - 1)
+        spaced[::2] = entries
+        return dumps(spaced)[1:-1].split(b",\n,")
     closing, opening = b"]" * (entries.ndim - 1), b"[" * (entries.ndim - 1)
     return dumps(entries)[1:-1].replace(closing + b"," + opening, closing + b"\n" + opening).split(b"\n")
 
