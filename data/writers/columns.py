@@ -1,6 +1,6 @@
 """Lays a result out as named columns, for CSV, Arrow and Parquet. pyarrow loads on first use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -19,7 +19,13 @@ from ..schema.column import CHOICE_KINDS
 from ..schema.exact_cells import EXACT_INTEGERS
 from ..schema.given import GivenCells, with_nulls_for_blanks
 from ..schema.rows import kept_list
-from .explanations import confidence_columns, reason_columns
+from .explanations import (
+    EncodedCells,
+    confidence_columns,
+    encoded_confidence,
+    encoded_reasons,
+    reason_columns,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,6 +44,10 @@ class ColumnGroup(NamedTuple):
     """Whether each column holds numbers, though perhaps as text. Empty where only their types tell."""
     encoded: Sequence[tuple[Column, np.ndarray] | None] = ()
     """For each column of a table model, itself and its (rows,) values. Empty where none is one."""
+    quoted: Iterable[list[EncodedCells]] | None = None
+    """For each column of explanations, the values that it quotes. They are found only if iterated over."""
+    are_shares: bool = False
+    """Whether its numbers are from 0 to 1."""
 
 
 def column_groups(result: Result, formatted: bool = False) -> list[ColumnGroup]:
@@ -107,15 +117,16 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
             cells = _changed_texts(schema, values) if formatted else [_changed_lists(schema, values)]
             yield "reply", ColumnGroup([field], cells)
         elif field == "reasons":
-            yield "reply", ColumnGroup(*reason_columns(result))
+            yield "reply", ColumnGroup(*reason_columns(result), quoted=encoded_reasons(result))
         elif field == "confidence":
-            yield "reply", ColumnGroup(*confidence_columns(result, formatted))
+            columns = confidence_columns(result, formatted)
+            yield "reply", ColumnGroup(*columns, quoted=encoded_confidence(result))
         elif field in ("outputs", "predictions"):
             yield field, _table_group(field_table(result, field, formatted))
         elif field == "probabilities":
             for target, probabilities in class_probabilities(result.manifest.targets, values).items():
                 names = [f"{field}_{target.column}_{name}" for name in target.class_names]
-                yield "reply", ColumnGroup(names, probabilities)
+                yield "reply", ColumnGroup(names, probabilities, are_shares=True)
         elif values.ndim == 1:
             yield "reply", ColumnGroup([field], values[:, None])
         elif field == "column_errors" and schema.kind != "image":
@@ -125,7 +136,8 @@ def _prefixed_groups(result: Result, formatted: bool) -> Iterator[tuple[str, Col
             yield "reply", ColumnGroup(names, [_kept_column(cells, formatted) for cells in values.T.tolist()])
         elif formatted:
             flat = values.reshape(len(values), -1)
-            yield "reply", ColumnGroup([f"{field}_{at}" for at in range(flat.shape[1])], flat)
+            names = [f"{field}_{at}" for at in range(flat.shape[1])]
+            yield "reply", ColumnGroup(names, flat, are_shares=field == "memberships")
         else:
             import pyarrow as pa
 

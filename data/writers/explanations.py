@@ -1,7 +1,7 @@
 """Decodes the fields `reasons` and `confidence`: as an entry for each row, or as flat columns."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 
 _Decoder = Callable[[Column, np.ndarray, GivenColumn | None], list[Any]]
 _REASON_KEYS = ("column", "value", "expected", "rule")
+
+
+class EncodedCells(NamedTuple):
+    """Some rows of a reply's column, which hold `values` of the model's `column`."""
+
+    column: Column
+    rows: np.ndarray
+    values: np.ndarray
 
 
 def _json_cells(column: Column, values: np.ndarray, given: GivenColumn | None) -> list[Any]:
@@ -69,6 +77,26 @@ def reason_columns(result: Result) -> tuple[list[str], list["pa.Array"]]:
     return list(columns), [pa.array(cells, pa.string()) for cells in columns.values()]
 
 
+def encoded_reasons(result: Result) -> Iterator[list[EncodedCells]]:
+    """For each of `reason_columns`, the values behind its text."""
+    for reasons in result.fields["reasons"].T:
+        positions = np.unique(reasons["column"][reasons["column"] != NONE]).tolist()
+        named = [(_model_column(result, at), np.flatnonzero(reasons["column"] == at)) for at in positions]
+        for key in _REASON_KEYS:
+            own = named if key in ("value", "expected") else []
+            yield [EncodedCells(column, rows, reasons[key][rows]) for column, rows in own]
+
+
+def encoded_confidence(result: Result) -> Iterator[list[EncodedCells]]:
+    """For each of `confidence_columns`, the values behind the ends of its intervals."""
+    for at, intervals in enumerate(result.fields["confidence"].transpose(1, 2, 0)):
+        column, rows = _model_column(result, at), np.flatnonzero(~np.isnan(intervals[0]))
+        if column.kind in CHOICE_KINDS:
+            yield []
+        else:
+            yield from ([EncodedCells(column, rows, ends[rows])] for ends in intervals)
+
+
 def confidence_entries(result: Result) -> list[dict[str, Any]]:
     """For each row's changed cells, by name: a probability, `[low, high]`, or None for a new blank."""
     changed, confidence = result.fields["changed"], result.fields["confidence"]
@@ -113,13 +141,17 @@ def _confidence_columns(
             yield f"confidence_{column.name}_high", highs[at], column.is_numeric
 
 
-def _column_at(result: Result, at: int) -> Column:
-    """The column at this position, in the format of the given cells. An item's ratings are numbers."""
-    schema, given = result.manifest.data_schema, result.rows.given
+def _model_column(result: Result, at: int) -> Column:
+    """The column at this position. An item's ratings are numbers."""
+    schema = result.manifest.data_schema
     assert schema.kind != "image"
-    if schema.kind == "ratings":
-        return Column(name=schema.items[at], kind="number")
-    return given.formats.get(at, schema.columns[at]) if given else schema.columns[at]
+    return Column(name=schema.items[at], kind="number") if schema.kind == "ratings" else schema.columns[at]
+
+
+def _column_at(result: Result, at: int) -> Column:
+    """The column at this position, in the format of the given cells."""
+    column, given = _model_column(result, at), result.rows.given
+    return given.formats.get(at, column) if given else column
 
 
 EXPLANATIONS: dict[str, Callable[[Result], list[Any]]] = {

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from ..schema.date_columns import epoch_seconds, to_datetime64
 from ..schema.dates import DAY
 from ..schema.to_python import decode_numbers
 from .columns import arrow_table, column_groups
+from .explanations import EncodedCells
 
 _MAX_ROWS, _MAX_COLUMNS, _MAX_CHARACTERS = 2**20, 2**14, 2**15 - 1
 _MAX_EXACT = 1e15  # a spreadsheet keeps 15 digits
@@ -25,12 +26,20 @@ _SERIAL_OF_1970, _FIRST_SERIAL = 25569, 61  # before March 1900, spreadsheets di
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,10})(\.\d{1,20})?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 _WIDTHS = (9, 40)  # of a column, in characters
+_PADDING = 4  # characters: the header is bold, and has a filter's button
 _PART_BYTES = 2**20
 _ADVICE = "ask for CSV or Parquet."
 
 
+class _Styled(NamedTuple):
+    """A number with a format of its own, in a column that mixes kinds."""
+
+    number: float
+    style: str
+
+
 class _SheetColumn(NamedTuple):
-    """A column's cells as floats, strings, booleans or None, and the number format of its floats."""
+    """A column's cells as floats, `_Styled`, strings, booleans or None, and its floats' number format."""
 
     cells: list[Any]
     style: str = ""
@@ -51,12 +60,15 @@ def write_xlsx(results: Iterable[Result]) -> Iterator[bytes]:
 
 def _write_sheet(book: Any, results: Iterable[Result]) -> None:
     sheet, line, guesses = book.add_worksheet("Results"), 1, {}
+    bold = book.add_format({"bold": True})
+    format_of = cache(lambda style: book.add_format({"num_format": style}) if style else None)
     # By type, since `write` would take text for a formula or a link.
     writers: dict[type, Callable[..., int]] = {
         str: sheet.write_string,
         bool: sheet.write_boolean,
         int: sheet.write_number,
         float: sheet.write_number,
+        _Styled: lambda line, at, cell: sheet.write_number(line, at, cell.number, format_of(cell.style)),
     }
     for result in results:
         names, columns = _sheet_columns(result, guesses)
@@ -65,7 +77,9 @@ def _write_sheet(book: Any, results: Iterable[Result]) -> None:
                 f"A sheet holds {_MAX_ROWS - 1:,} rows of {_MAX_COLUMNS:,} columns at most; {_ADVICE}"
             )
         if line == 1:
-            _write_header(book, sheet, names, columns)
+            for at, (name, column) in enumerate(zip(names, columns, strict=True)):
+                sheet.set_column(at, at, _width(name, column), format_of(column.style))
+                sheet.write_string(0, at, name, bold)
         for row in zip(*(column.cells for column in columns), strict=True):
             for at, cell in enumerate(row):
                 if cell is not None and writers[type(cell)](line, at, cell):
@@ -73,16 +87,17 @@ def _write_sheet(book: Any, results: Iterable[Result]) -> None:
                         f"A sheet's cell holds {_MAX_CHARACTERS:,} characters at most; {_ADVICE}"
                     )
             line += 1
-
-
-def _write_header(book: Any, sheet: Any, names: list[str], columns: list[_SheetColumn]) -> None:
-    bold = book.add_format({"bold": True})
-    for at, (name, (cells, style)) in enumerate(zip(names, columns, strict=True)):
-        longest = max(map(len, [name, style, *(cell for cell in cells[:100] if type(cell) is str)]))
-        width = min(max(longest + 2, _WIDTHS[0]), _WIDTHS[1])
-        sheet.set_column(at, at, width, book.add_format({"num_format": style}) if style else None)
-        sheet.write_string(0, at, name, bold)
     sheet.freeze_panes(1, 0)
+    sheet.autofilter(0, 0, line - 1, sheet.dim_colmax)
+
+
+def _width(name: str, column: _SheetColumn) -> int:
+    """Enough characters for the name and the cells. A number or a date that does not fit shows as ###."""
+    styles = {column.style, *(cell.style for cell in column.cells if type(cell) is _Styled)}
+    texts = {name, *styles, *(cell for cell in column.cells if type(cell) is str)}
+    numbers = (cell.number if type(cell) is _Styled else cell for cell in column.cells)
+    largest = max((abs(number) for number in numbers if type(number) in (int, float)), default=0)
+    return min(max(max(map(len, [*texts, f"{largest:,.2f}"])) + _PADDING, _WIDTHS[0]), _WIDTHS[1])
 
 
 def _sheet_columns(result: Result, guesses: dict[str, str]) -> tuple[list[str], list[_SheetColumn]]:
@@ -91,13 +106,17 @@ def _sheet_columns(result: Result, guesses: dict[str, str]) -> tuple[list[str], 
 
     groups, rows, columns = column_groups(result, formatted=True), result.rows, []
     encoded = [own for group in groups for own in group.encoded or [None] * len(group.names)]
+    quoted = [own for group in groups for own in group.quoted or [[]] * len(group.names)]
+    shares = {name for group in groups if group.are_shares for name in group.names}
     table, untyped = arrow_table(groups), _untyped_columns(result)
-    for name, array, own in zip(table.column_names, table.columns, encoded, strict=True):
+    for name, array, own, parts in zip(table.column_names, table.columns, encoded, quoted, strict=True):
         if array.type == pa.float32():  # whose digits past its own would be noise
             array = array.cast(pa.string()).cast(pa.float64())
         cells = _plain_cells(array)
         if own:
             columns.append(_model_column(*own, cells))
+        elif parts:
+            columns.append(_quoting_column(parts, cells))
         elif _is_plain_time(array.type):
             columns.append(_dates(array.cast(pa.timestamp("us"), safe=False).to_numpy(), cells))
         elif rows.is_untyped and name in rows.kept and array.type == pa.string():
@@ -105,7 +124,7 @@ def _sheet_columns(result: Result, guesses: dict[str, str]) -> tuple[list[str], 
                 guesses[name] = _guess(list(filter(None, cells)), may_be_numbers=name in untyped)
             columns.append(_parsed(guesses.get(name), cells))
         else:
-            columns.append(_SheetColumn(cells))
+            columns.append(_SheetColumn(cells, "0.000" if name in shares else ""))
     return table.column_names, columns
 
 
@@ -166,6 +185,15 @@ def _model_column(column: Column, values: np.ndarray, cells: list[Any]) -> _Shee
         return _numbers(values, cells, f'"{column.unit}"#,##0.00' if column.unit else "")
     is_plain = not column.digits and {int, float}.issuperset(map(type, column.values or [""]))
     return _numbers(decode_numbers(column, values), cells) if is_plain else _SheetColumn(cells)
+
+
+def _quoting_column(parts: list[EncodedCells], cells: list[Any]) -> _SheetColumn:
+    """Each cell as it would be in its own column of the model."""
+    for column, rows, values in parts:
+        typed, style = _model_column(column, values, [cells[row] for row in rows])
+        for row, cell in zip(rows.tolist(), typed, strict=True):
+            cells[row] = _Styled(cell, style) if style and type(cell) is float else cell
+    return _SheetColumn(cells)
 
 
 def _dates(stamps: np.ndarray, cells: list[Any]) -> _SheetColumn:

@@ -238,6 +238,16 @@ def test_a_workbook_keeps_a_typed_files_types_and_no_cell_can_write_markup(store
     assert type(cells["age"]) is int
 
 
+@pytest.mark.parametrize("charset", ["charset=utf-8-sig", 'CHARSET="UTF-8-SIG"; q=0.5'])
+def test_csv_has_a_byte_order_mark_only_on_request(service, charset):
+    content = accounts(3).assign(remark="Zoë").to_csv(index=False)
+    plain, marked = (
+        post(service, "score", content, f"text/csv; {own}") for own in ("charset=utf-8", charset)
+    )
+    assert marked.content == plain.content.decode().encode("utf-8-sig") and plain.content.startswith(b'"')
+    assert marked.headers["content-type"] == "text/csv; charset=utf-8"
+
+
 def test_a_long_number_in_a_workbook_keeps_its_digits(model, tmp_path):
     accounts(3).assign(ean=4006381333931).to_excel(tmp_path / "in.xlsx", index=False)
     assert list(map(str, model.cluster(tmp_path / "in.xlsx", keep="*").ean)) == ["4006381333931"] * 3
