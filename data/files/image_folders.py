@@ -84,8 +84,8 @@ def open_images(source: Source) -> Iterator[ImageFiles]:
         def read(name: str) -> bytes:
             if (size := archive.getinfo(name).file_size) > _MAX_FILE_BYTES:
                 raise TooLarge(f"The file {name} is over {_MAX_FILE_BYTES >> 20} MB; use a smaller image.")
-            # `ZipFile` raises RuntimeError for a password.
-            with source.translate_errors(RuntimeError), archive.open(name) as member:
+            # `ZipFile` raises RuntimeError for a password, and ValueError for a damaged name or offset.
+            with source.translate_errors(RuntimeError, ValueError), archive.open(name) as member:
                 return member.read(size + 1)  # With no size, it would unpack past the declared one.
 
         yield ImageFiles(images, read, source.size, others)

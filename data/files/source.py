@@ -114,7 +114,7 @@ class Source:
         self.check(self.max_unpacked if streams else HELD_BYTES, member.file_size)
         try:
             return cast(IO[bytes], _LimitedReader(archive.open(member), self))
-        except RuntimeError as error:  # It has a password.
+        except (RuntimeError, ValueError) as error:  # It has a password, or a damaged name or offset.
             raise BadZipFile(error) from None
 
     def check(self, limit: Limit, amount: int) -> None:
@@ -170,7 +170,7 @@ class Source:
         if not start:
             raise self.unreadable("is empty; give a table or images")
         if start.startswith(ZIP_SIGNATURES):
-            with self.open() as file:
+            with self.open() as file, self.translate_errors(ValueError):
                 return _archive_format(ZipFile(file).namelist())
         for name, magic in _SIGNATURES.items():
             if re.match(magic, start, re.DOTALL):

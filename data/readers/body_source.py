@@ -59,7 +59,7 @@ def _unpack(source: Source, budget: RequestBudget) -> Source:
 
 def _check_archive(source: Source, budget: RequestBudget) -> None:
     """Refuse a zip archive that would take seconds to list, or that cannot be unpacked a step at a time."""
-    with source.translate_errors():
+    with source.translate_errors(ValueError):
         members = ZipFile(_DirectoryGuard(source, budget)).infolist()
     # Python unpacks bzip2 and LZMA with no bound on what one read gives, whatever size is declared.
     if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):

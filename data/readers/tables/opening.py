@@ -107,6 +107,10 @@ def _read_file(
             yield from _flattened(_number_rows(tables), flattener)
         case "npy" | "npz":
             yield from _read_array(find_arrays(source)[0], stream)
+        case "folder":
+            raise InvalidInput(
+                f"The model takes a table, not images or several files as in {source.name}; give one table."
+            )
         case _:
             raise InvalidInput(f"The model takes a table, not images as in {source.name}; give a table.")
 

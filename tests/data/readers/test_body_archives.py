@@ -92,10 +92,17 @@ def test_a_zip_that_cannot_be_unpacked_in_steps_is_refused():
         read(file.getvalue(), TABLE)
 
 
-@pytest.mark.parametrize("schema", [TABLE, IMAGES])
-def test_a_damaged_zip_is_refused(schema):
-    with pytest.raises(UnreadableFile, match=r"The file a\.zip cannot be read"):
-        read(zipped({"a.png": IMAGE, "b.png": IMAGE})[:-30], schema)
+@pytest.mark.parametrize(("schema", "name"), [(TABLE, "é.csv"), (IMAGES, "é.png")])
+def test_a_damaged_zip_is_refused(schema, name):
+    whole = zipped({name: IMAGE})
+    for content in (whole[:-30], *(whole.replace("é".encode(), b"\xff\xff", count) for count in (1, 2))):
+        with pytest.raises(UnreadableFile, match=r"The file a\.zip cannot be read"):
+            read(content, schema)
+
+
+def test_keeping_all_passes_over_an_array_of_objects():
+    np.savez(file := BytesIO(), images=np.zeros((2, 8, 8)), digit=[3, 4], notes=np.array([{}, None]))
+    assert read(file.getvalue(), IMAGES).kept == {"digit": [3, 4]}
 
 
 def readers():

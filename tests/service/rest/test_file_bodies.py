@@ -102,7 +102,9 @@ def test_messages_name_the_file(service):
     damaged = [("file", ("a.png", png(DIGITS[0]))), ("file", ("b.png", b"junk"))]
     assert "The file b.png is damaged" in service.http.post("/score?model=digits", files=damaged).text
     assert "but a.csv is a table" in post(service, "/score?model=digits", CSV, "a.csv").text
-    assert "not images as in a.zip" in post(service, "/score?model=customers", zipped(PHOTOS), "a.zip").text
+    assert (
+        "several files as in a.zip" in post(service, "/score?model=customers", zipped(PHOTOS), "a.zip").text
+    )
 
 
 def test_a_refusal_names_the_option_that_settles_it(service):
