@@ -114,11 +114,7 @@ class Operations(ABC):
                 f"There is no operation {quoted(operation)}; {suggest(str(operation), OPERATIONS)}"
             )
         codes, inputs = options.pop("codes", None), as_rows(inputs)
-        reading = {name: options.pop(name) for name in _READING_OPTIONS if name in options}
-        if reading and not is_path(inputs):
-            raise InvalidOption(
-                f"{quoted(min(reading))} is for reading a file; give a path, or leave it out."
-            )
+        reading = _pop_reading_options(options, inputs)
         checked = _checked_options(OPERATIONS[operation], options, inputs, codes)
         media_type = output_media_type(path)
         if bom and media_type != CSV:
@@ -212,6 +208,17 @@ def _checked_options(operation: Operation, settings: dict[str, Any], inputs: Any
     elif inputs is None:
         raise InvalidInput(f"There are no rows to {operation.name}; pass them as 'inputs'.")
     return options
+
+
+def _pop_reading_options(settings: dict[str, Any], inputs: Any) -> dict[str, Any]:
+    """Take the options for reading a file out of `settings`, and return those that say anything."""
+    given = {name: settings.pop(name, None) for name in _READING_OPTIONS}
+    reading = {name: value for name, value in given.items() if value is not None and value is not False}
+    if reading and not is_path(inputs):
+        raise InvalidOption(f"{quoted(min(reading))} is for reading a file; give a path, or leave it out.")
+    if "na" in reading:
+        reading["na"] = list(map(str, np.array(reading["na"], object, ndmin=1)))
+    return reading
 
 
 def _paths_among(inputs: Any) -> list[StrPath]:

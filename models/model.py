@@ -14,6 +14,7 @@ from ..api.model import Operations
 from ..api.operations import SCORE, GenerateOptions, Operation, Options, ScoreOptions
 from ..api.reply import Reply
 from ..data.files.image_folders import read_image_paths
+from ..data.readers.body_options import BodyOptions
 from ..data.readers.file import read_chunks
 from ..data.readers.options import ReadOptions
 from ..data.readers.top_rows import read_top_rows
@@ -101,7 +102,8 @@ class Model(Operations):
         codes: Any,
         reading: dict[str, Any],
     ) -> list[str]:
-        inputs, settings, warnings = read_image_paths(inputs), validate_options(ReadOptions, reading), []
+        inputs, warnings = read_image_paths(inputs), []
+        settings = validate_options(BodyOptions, reading) if reading else None
 
         def results() -> Iterator[Result]:
             for result in self.stream(operation, inputs, options, codes=codes, reading=settings):

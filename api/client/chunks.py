@@ -214,7 +214,9 @@ def _make_chunk(
     """The chunk for `rows` rows from `start`. `kept` and `place` are those of the whole input."""
 
     def relocate(message: str) -> str:
-        return re.sub(r"^Row (\d+)(?: of the table)?", lambda row: place(start + int(row[1])), message)
+        return re.sub(
+            r"^Row (\d+)(?: of the (?:table|body))?", lambda row: place(start + int(row[1])), message
+        )
 
     own = None if kept is None else {name: cells[start : start + rows] for name, cells in kept.items()}
     return Chunk(media_type, body, relocate, own)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...api.answers import free_name
 from ...api.errors import InvalidInput, TooLarge
 from ...api.kept_columns import ALL_COLUMNS, kept_names
 from ..files.arrays import find_arrays
@@ -98,19 +97,10 @@ def _read_stream(
     with open_within_budget(data, options, schema, budget, keep=keep) as stream:
         if schema.kind == "ratings":
             return _encode_ratings(read_ratings(stream, schema), schema, keep, budget)
-        lines: list[np.ndarray] = []
-        stream.blocks = _recording_lines(stream.blocks, lines)
         rows = join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), budget)
-    if options.lines and stream.unit == "Line":
-        name = free_name("line", "kept", {*rows.kept, *schema.names})
-        rows.kept = {name: np.concatenate(lines).tolist(), **rows.kept}
+    if options.lines:
+        rows.keep_lines(schema.names)
     return rows
-
-
-def _recording_lines(blocks: Iterable[Block], lines: list[np.ndarray]) -> Iterator[Block]:
-    for block in blocks:
-        lines.append(block.lines)
-        yield block
 
 
 def _encode_typed(table: pa.Table, schema: TableSchema, keep: Sequence[str], budget: RequestBudget) -> Rows:
@@ -172,8 +162,10 @@ def join_chunks(chunks: Iterable[Rows], budget: RequestBudget) -> Rows:
     """Concatenate encoded chunks, and charge the cells that each has to echo to `budget`."""
     align_kept(parts := list(map(budget.echo, chunks)))
     warnings = islice(chain.from_iterable(part.warnings for part in parts), 2 * MAX_UNKNOWN_WARNINGS)
+    lines = [part.lines for part in parts if part.lines is not None]
     return replace(
         parts[0],
+        lines=np.concatenate(lines) if lines else None,
         values=np.concatenate([part.values for part in parts]),
         warnings=list(warnings),
         given=join_given([(part.given, len(part.values)) for part in parts]),

@@ -15,6 +15,7 @@ from ..files.limits import BLOCK_CELLS, OutOfMemoryGuard
 from ..files.source import Source, data_name, resolve_path
 from ..schema import ImageSchema, Rows, Schema, TableSchema
 from ..schema.rows import align_kept, no_rows_error
+from .body_options import BodyOptions
 from .fast_text import MAX_BYTES, read_clean_text
 from .options import DEFAULTS, ReadOptions
 
@@ -49,6 +50,8 @@ def read_chunks(
                 names = _json_keys(data, options, schema) if ALL_COLUMNS in keep else ()
                 for chunk in encode_blocks(stream, schema, keep, rows):
                     align_kept([chunk], names)
+                    if isinstance(options, BodyOptions) and options.lines:
+                        chunk.keep_lines(schema.names)
                     yield chunk
             else:
                 triples = read_ratings(stream, schema)

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from ...api.answers import free_name
 from ...api.errors import InvalidInput, quoted, suggest
 from ...api.kept_columns import check_density
 from ...api.names import column_key
@@ -53,6 +54,13 @@ class Rows:
     """Whether `kept` has all of a table's columns, for `keep=*`."""
     is_untyped: bool = False
     """Whether they are from a file such as CSV, in which every cell is text."""
+    lines: np.ndarray | None = None
+    """Each row's line, where the general reader found them in a text file or a sheet."""
+
+    def keep_lines(self, taken: Iterable[str]) -> None:
+        """Make any `lines` the first kept column, under a name that is not `taken`."""
+        if self.lines is not None:
+            self.kept = {free_name("line", "kept", {*self.kept, *taken}): self.lines.tolist(), **self.kept}
 
 
 def kept_list(cells: Any) -> list[Any]:

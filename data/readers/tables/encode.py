@@ -41,6 +41,7 @@ def encode_block(
     place, origin = stream.place_of(block.lines), "text" if stream.unit == "Line" else "arrow"
     rows = encode_table(schema, block.table, keep, place, columns, block.parsed, origin)
     rows.form = "objects" if stream.named else "arrays"
+    rows.lines = block.lines if stream.unit == "Line" else None
     return rows
 
 

@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 from latentry.api.errors import InvalidInput, InvalidOption, NotAcceptable, TooLarge
+from latentry.api.model import _READING_OPTIONS
+from latentry.data.readers.body_options import QUERY_OPTIONS
 from support import samples
 
 CUSTOMERS = samples.customers(100, seed=1).assign(note='Zoë said "no",\nthen yes')
@@ -63,6 +65,21 @@ def test_a_table_is_written_whole_with_its_own_columns(written, store, tmp_path,
     assert (list(table.id), list(table.note)) == (list(frame.id), list(frame.note))
     expected = store.load("customers").score(frame).anomaly_scores
     np.testing.assert_allclose(table.anomaly_scores, expected, atol=2e-3)
+
+
+def test_a_file_is_read_with_its_options_and_its_lines_are_kept(written, tmp_path):
+    frame = CUSTOMERS[:6].assign(age=["?!", *CUSTOMERS.age[1:6]], note="Łódź")
+    text = "Q1\n\n" + frame.to_csv(index=False, sep=";", decimal=",")
+    (file := tmp_path / "in.csv").write_text(text, "cp1250")
+    reading = {"na": "?!", "header_line": 3, "last_line": 8, "decimal": ",", "encoding": "cp1250"}
+    table = written("customers", "xlsx", "denoise", file, keep="*", lines=True, sheet=None, **reading)
+    assert list(table)[:2] == ["line", "id"] and list(table.line) == [4, 5, 6, 7, 8]
+    assert set(table.note) == {"Łódź"} and "age" in table.changed[0]
+    assert list(table.spend[1:3]) == list(frame.spend[1:3])
+
+
+def test_write_takes_every_reading_option_that_the_service_does():
+    assert set(_READING_OPTIONS) == set(QUERY_OPTIONS)
 
 
 def test_a_seeds_rows_are_joined_from_several_requests(written):
