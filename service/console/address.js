@@ -1,11 +1,11 @@
 // Routing. The whole route is in the URL's fragment, so a reload or a shared link opens the same view.
 
-/** `path("models", "a@2", {b: 1})` is "models/a@2?b=1". Empty parts and values are left out. */
+/** `path("models", "a@2", {b: [1, 2]})` is "models/a@2?b=1&b=2". Empty parts and values are left out. */
 export function path(...parts) {
   const query = parts.at(-1)?.constructor === Object ? parts.pop() : {};
-  const given = Object.entries(query).filter(
-    ([, value]) => value !== null && value !== undefined && value !== "",
-  );
+  const given = Object.entries(query)
+    .flatMap(([name, values]) => [values].flat().map((value) => [name, value]))
+    .filter(([, value]) => value !== null && value !== undefined && value !== "");
   const segments = parts.filter(Boolean).map((part) => encodeURIComponent(part).replace("%40", "@"));
   return segments.join("/") + (given.length ? `?${new URLSearchParams(given)}` : "");
 }

@@ -1,12 +1,12 @@
 // A request as a curl command or as Python. The key appears only as its environment variable.
 
-import { oneLine } from "./json.js";
+import { oneLine, scalarJson } from "./json.js";
 import { root } from "./service.js";
 
 const LONGEST_ARGUMENT = 30_000; // characters; Linux takes 128 KiB in one argument
 
-/** `request` is what `exchange` takes. */
-export function asCurl({ method, path, json, file, headers = {} }, keyVariable) {
+/** `request` is what `exchange` takes. `output` is the name of a file to write the reply to. */
+export function asCurl({ method, path, json, file, headers = {} }, keyVariable, output) {
   const piped = json?.length > LONGEST_ARGUMENT;
   const implied = json || file ? "POST" : "GET";
   const lines = [
@@ -16,15 +16,18 @@ export function asCurl({ method, path, json, file, headers = {} }, keyVariable) 
     (json || file) && `-H 'Content-Type: application/${file ? "octet-stream" : "json"}'`,
     json && `-d ${piped ? "@-" : quoted(json)}`,
     file && `--data-binary ${quoted(`@./${file.name}`)}`,
+    output && `--fail-with-body -o ${quoted(`./${output}`)}`,
   ];
   return (piped ? `printf %s ${quoted(json)} |\n` : "") + lines.filter(Boolean).join(" \\\n  ");
 }
 
 /** A call has a `model`, an `operation` and `options`, and may have `rows` or a `file`. */
-export function asPython({ model, operation, options, rows, file }, keyVariable) {
+export function asPython({ model, operation, options, rows, file }, keyVariable, output) {
   const inputs = file ? literal(file.name) : rows && "rows";
-  const named = Object.entries(options).map(([name, value]) => `${name}=${literal(value)}`);
+  const settings = output?.endsWith(".csv") ? { ...options, bom: true } : options;
+  const named = Object.entries(settings).map(([name, value]) => `${name}=${literal(value)}`);
   const given = operation === "generate" ? [...named, inputs && `inputs=${inputs}`] : [inputs, ...named];
+  const list = (...parts) => parts.filter(Boolean).join(", ");
   const key = keyVariable ? `, key=os.environ["${keyVariable}"]` : "";
   return [
     ...(keyVariable ? ["import os", ""] : []),
@@ -32,7 +35,9 @@ export function asPython({ model, operation, options, rows, file }, keyVariable)
     "",
     `model = Client(${literal(root.slice(0, -1))}${key}).model(${literal(model)})`,
     ...(rows ? ["rows = [", ...rows.map((row) => `    ${literal(row)},`), "]"] : []),
-    `print(model.${operation}(${given.filter(Boolean).join(", ")}))`,
+    output
+      ? `model.write(${list(literal(output), literal(operation), ...given)})`
+      : `print(model.${operation}(${list(...given)}))`,
   ].join("\n");
 }
 
@@ -45,4 +50,4 @@ const PYTHON_WORDS = new Map([
 ]);
 
 // Python reads each escape that JSON.stringify writes.
-const literal = (value) => oneLine(value, (plain) => PYTHON_WORDS.get(plain) ?? JSON.stringify(plain));
+const literal = (value) => oneLine(value, (plain) => PYTHON_WORDS.get(plain) ?? scalarJson(plain));

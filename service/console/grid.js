@@ -5,6 +5,7 @@ import { counted } from "./format.js";
 
 const PAGE_ROWS = 25;
 const MOST_COLUMNS = 200;
+const LONGEST_LINE = 50; // characters
 const TEXT_ORDER = new Intl.Collator(undefined, { numeric: true });
 
 /** Shows `draw(some)` for one page of `items`, above buttons for the others. `show` starts on other items. */
@@ -52,7 +53,7 @@ export function grid(columns, items, { sort, label = "Rows", noun, rowAttributes
     h(
       "tr",
       rowAttributes(item),
-      shown.map(({ cell, classes }) => h("td", { class: classes }, cell(item))),
+      shown.map(({ cell, classes }) => wrapped(h("td", { class: classes }, cell(item)))),
     );
   const pages = pager([], (some) => fill(body, some.map(row)) && frame, { noun });
 
@@ -77,8 +78,17 @@ export function grid(columns, items, { sort, label = "Rows", noun, rowAttributes
   else pages.show(items);
   const cut =
     columns.length > shown.length &&
-    h("p.hint", `These are the first ${shown.length} of ${counted(columns.length, "column")}. The download has them all.`);
+    h(
+      "p.hint",
+      `These are the first ${shown.length} of ${counted(columns.length, "column")}. The download has them all.`,
+    );
   return h("div.stack", pages.element, cut);
+}
+
+/** Only a long cell takes several lines, so that a wide table is not squeezed. */
+function wrapped(cell) {
+  cell.classList.toggle("long", cell.textContent.length > LONGEST_LINE);
+  return cell;
 }
 
 /** Numbers come before words and blanks come last, in either direction. */

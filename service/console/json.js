@@ -1,8 +1,18 @@
-// JSON values, walked and written for people to read.
+// JSON values: read exactly, walked, and written for people to read.
 
 const isPlain = (value) => typeof value !== "object" || value === null;
 
 export const isRecord = (value) => !isPlain(value) && !Array.isArray(value);
+
+/** `JSON.parse`, but a whole number that a double would round, such as a long id, is a BigInt. */
+export function parseJson(text) {
+  const exactly = (_key, value, { source = "" } = {}) =>
+    !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
+  // A reviver makes parsing several times slower.
+  return JSON.parse(text, /[[,:]\s*-?\d{16}/.test(text) ? exactly : undefined);
+}
+
+export const scalarJson = (value) => (typeof value === "bigint" ? String(value) : JSON.stringify(value));
 
 /** The leaves of nested objects, each as [the keys that lead to it, its value]. */
 export function leaves(value, keys = []) {
@@ -11,7 +21,7 @@ export function leaves(value, keys = []) {
 }
 
 /** JSON on one line, with a space after each comma and colon. `spell` writes each scalar. */
-export function oneLine(value, spell = JSON.stringify) {
+export function oneLine(value, spell = scalarJson) {
   return isPlain(value) ? spell(value) : enclosed(value, (part) => oneLine(part, spell), "", ", ", "");
 }
 

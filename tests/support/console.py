@@ -76,15 +76,32 @@ def choose_file(page, name, content, media_type=""):
     page.locator("input[type=file]").set_input_files(file)
 
 
-def run(page, operation):
-    """Run an operation. Returns the part of the page that shows its result, and the service's reply."""
-    pick(page, operation)
-    with page.expect_response(f"**/{operation.lower()}?*") as answered:
+def run(page, task):
+    """Run a task. Returns the part of the page that shows its result, and the service's first reply."""
+    pick(page, task)
+    with page.expect_response(lambda response: response.request.method == "POST") as answered:
         press(page, "Run")
     result = page.get_by_role("region", name="Result")
     expect(result).to_contain_text("Answered by")
     wait_until_rendered(page)
     return result, answered.value.json()
+
+
+def shown_rows(result):
+    """The page of rows that a result shows, each as its cells' texts by heading."""
+    heads, *rows = (
+        result.get_by_role("group", name="Rows")
+        .get_by_role("row")
+        .evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.innerText.trim()))")
+    )
+    return [dict(zip(heads, row, strict=True)) for row in rows]
+
+
+def download(page, title):
+    """Press a download button. Returns the file's name and its content."""
+    with page.expect_download() as saved:
+        press(page, f"Download {title}")
+    return saved.value.suggested_filename, saved.value.path().read_bytes()
 
 
 def row_of(page, text):

@@ -4,6 +4,7 @@ import { go, link } from "../address.js";
 import { h } from "../dom.js";
 import { field } from "../fields.js";
 import { ask, storedKey, storeKey } from "../service.js";
+import { forgetEntries } from "../try/entries.js";
 import { action, card, heading, notice } from "../widgets.js";
 
 export function keyPage({ parts, access }) {
@@ -23,6 +24,7 @@ export function keyPage({ parts, access }) {
   });
   const forget = () => {
     storeKey(null);
+    forgetEntries();
     go();
   };
   const hint = [

@@ -1,178 +1,160 @@
-// The inputs of a call: a row in a form, an image, JSON or a file. Each has an `element`, and a `read`
-// that gives its `rows` or its `file`, or throws if something is missing.
+// The inputs of a call: a row in a form, JSON or a file. Each way of giving them has an `element`, and a `read`
+// that gives the `rows` or the `file`, or throws if something is missing.
 
 import { path } from "../address.js";
 import { fill, h } from "../dom.js";
 import { dropzone } from "../dropzone.js";
-import { fault, field, numeric } from "../fields.js";
-import { bytes, number } from "../format.js";
-import { prettyJson } from "../json.js";
+import { fault, field, schemaFields, textInput, typed } from "../fields.js";
+import { bytes } from "../format.js";
+import { parseJson, prettyJson } from "../json.js";
 import { exampleRow } from "../schema.js";
 import { post, send } from "../service.js";
-import { action, choices, select } from "../widgets.js";
+import { action, choices, folded } from "../widgets.js";
 import { dataUrl, picture } from "./pictures.js";
+import { MOST_FIELDS, rowForm } from "./row.js";
 
-const MOST_FIELDS = 60;
-const MOST_OPTIONS = 200;
 const JSON_ROWS = {
   table: "A list of rows, each an object keyed by column or an array. A gap is null.",
   image: "A list of images, each an array of pixels or a base64 file.",
   ratings: "A list of users, each an object of ratings keyed by item.",
 };
+const FILES = {
+  table: ["Drop a file, or choose one", "A table: CSV, Excel, Parquet, JSON or NumPy"],
+  image: ["Drop an image, or choose one", "Or many at once, as a zip or an .npz"],
+  ratings: ["Drop a file, or choose one", "A table with a line for each rating"],
+};
 
 /** `onChange` is called for a change that fires no event on a form control. */
-export async function inputs(reference, model, onChange, signal) {
-  const schema = model?.schema;
-  const sampler = model?.operations.includes("generate") && {
-    path: path("generate", { model: reference }),
-    signal,
-    onChange,
-  };
-  const example = schema && exampleRow(schema);
+export async function inputs(subject, entries, onChange) {
+  const { kind, model } = subject;
+  const hasForm = kind === "table" && model?.columns.length <= MOST_FIELDS;
+  const example = model && exampleRow(model);
   const ways = {
-    ...(schema?.kind === "table" &&
-      schema.columns.length <= MOST_FIELDS && { Row: rowForm(schema.columns, example, sampler) }),
-    ...(schema?.kind === "image" && {
-      Image: await fileInput(
-        "Drop an image, or choose one",
-        "It is fitted to the model's size.",
-        onChange,
-        sampler,
-      ),
-    }),
-    JSON: jsonInput(example, JSON_ROWS[schema?.kind ?? "table"]),
-    ...(schema?.kind !== "image" && {
-      File: await fileInput("Drop a file, or choose one", "Each of its rows is answered.", onChange),
-    }),
+    ...(hasForm && { Row: rowInput(subject, entries.typed, example, onChange) }),
+    File: await fileInput(subject, entries, onChange),
+    JSON: jsonInput(entries.typed, example, JSON_ROWS[kind]),
   };
   const names = Object.keys(ways);
   const place = h("div.stack");
-  let way;
-  const choose = (name) => fill(place, (way = ways[name]).element);
-  choose(names[0]);
-  const picker = h(
-    "div.toolbar",
-    h("h2", "Input"),
-    choices(
-      "Input",
-      names.map((name) => [name, name]),
-      names[0],
-      choose,
-    ),
-  );
-  return { element: h("div.stack", picker, place), read: () => way.read() };
+  const choose = (name) => fill(place, ways[(entries.typed.way = name)].element);
+  choose(names.includes(entries.typed.way) ? entries.typed.way : names[0]);
+  const options = names.map((name) => [name, name]);
+  const picker = h("div.toolbar", h("h2", "Input"), choices("Input", options, entries.typed.way, choose));
+  return { element: h("div.stack", picker, place), read: () => ways[entries.typed.way].read() };
 }
 
-function rowForm(columns, first, sampler) {
-  const cells = columns.map(cellInput);
-  const write = (row) => columns.forEach(({ name }, at) => cells[at].write(row[name]));
-  write(first);
-  const another = sampleButton("Fill in a generated row", sampler, async () =>
-    write((await post(sampler.path, {}, sampler.signal)).outputs[0]),
-  );
-  const fields = h(
-    "div.fields.tight",
-    columns.map(({ name }, at) => field(name, cells[at].control)),
-  );
-  return {
-    element: [fields, h("p.hint", "A field that is left empty is a gap."), another],
-    read: () => ({ rows: [Object.fromEntries(columns.map(({ name }, at) => [name, cells[at].read()]))] }),
-  };
-}
+function rowInput(subject, entered, example, onChange) {
+  const { columns } = subject.model.schema;
+  const form = rowForm(columns, (texts) => (entered.row = texts));
+  // What was typed for a version with other columns is of no use.
+  const fits = entered.row && columns.every(({ name }) => Object.hasOwn(entered.row, name));
+  form.write(fits ? entered.row : example);
 
-function cellInput({ name, kind, values }) {
-  const subject = { "data-subject": `column '${name}'` };
-  if (values.length && values.length <= MOST_OPTIONS) {
-    const control = select([["", ""], ...values.map((value, at) => [at, value])], "", () => {}, subject);
-    // JSON has true where the file had "True".
-    const spelled = (cell) => (kind === "boolean" ? String(cell).toLowerCase() : cell);
-    const write = (cell) => (control.selectedIndex = 1 + values.map(spelled).indexOf(spelled(cell)));
-    return { control, write, read: () => values[control.value] ?? null };
+  function replace(row) {
+    form.write(row);
+    entered.row = form.texts();
+    onChange();
   }
-  const control = h("input", { ...subject, autocomplete: "off" });
-  const isNumeric = kind === "number" || kind === "integer";
-  const write = (cell) => (control.value = kind === "number" ? number(cell).replaceAll(",", "") : cell);
+
+  const generated = async () => (await post(samplePath(subject), {}, subject.signal)).outputs[0];
+  const buttons = slightButtons([
+    subject.operations.includes("generate") && [
+      "Fill in a generated row",
+      async () => replace(await generated()),
+    ],
+    ["Fill in an ordinary row", () => replace(example)],
+  ]);
   return {
-    control,
-    write,
-    read: () => (!control.value.trim() ? null : isNumeric ? numeric(control.value) : control.value),
+    element: h(
+      "div.stack.row-input",
+      form.element,
+      h("p.hint", "A field that is left empty is a gap."),
+      buttons,
+    ),
+    read: () => ({ rows: [form.read()] }),
   };
 }
 
-function jsonInput(example, hint) {
-  const area = h("textarea.code", {
-    "data-subject": "the rows",
-    rows: 12,
-    spellcheck: "false",
-    value: example && prettyJson([example]),
-  });
+function jsonInput(entered, example, hint) {
+  const first = entered.json ?? (example && prettyJson([example]));
+  const attributes = { class: "code", "data-subject": "the rows", rows: 12 };
+  const area = textInput(first, (text) => (entered.json = text), attributes, "textarea");
 
   function read() {
-    let given;
+    if (!area.value.trim()) throw fault("the rows", "Write the rows first.");
+    let rows;
     try {
-      given = JSON.parse(area.value);
+      rows = parseJson(area.value);
     } catch (error) {
-      throw fault(
-        "the rows",
-        area.value.trim() ? `The rows are not JSON: ${error.message}` : "Write the rows first.",
-      );
+      throw fault("the rows", `The rows are not JSON: ${error.message}`);
     }
-    if (!Array.isArray(given))
+    if (!Array.isArray(rows))
       throw fault("the rows", "The rows must be a list; put even a single row in [ ].");
-    return { rows: given };
+    return { rows };
   }
 
-  return {
-    element: field("Rows", area, hint),
-    read,
-  };
+  return { element: field("Rows", area, hint), read };
 }
 
-async function fileInput(title, hint, onChange, sampler) {
-  const shown = h("div.actions");
-  let given;
+async function fileInput(subject, entries, onChange) {
+  const { kind, operations, maxBytes, readingOptions, signal } = subject;
+  const [shown, settings] = [h("div.actions"), h("div")];
 
-  async function take(file) {
-    const preview = file.type.startsWith("image/") && (await dataUrl(file));
-    // A generated image is in no file of the user's, so the copied call has to carry it.
-    given = file.name ? { file, preview } : { rows: [preview.split(",")[1]], preview };
-    fill(
-      shown,
-      preview && picture(preview, "The image to send"),
-      h("p", h("strong", file.name ?? "A generated image"), h("br"), h("span.quiet", bytes(file.size))),
-    );
+  function show() {
+    const { content, preview } = entries.file;
+    const name = h("strong", content.name ?? "A generated image");
+    const about = h("p", name, h("br"), h("span.quiet", bytes(content.size)));
+    fill(shown, preview && picture(preview, "The image to send"), about);
+    if (kind === "image") return;
+    const fields = folded("How the file is read", schemaFields(readingOptions, entries.typed.reading));
+    fields.open = Object.keys(entries.typed.reading).length > 0;
+    fill(settings, fields);
   }
 
-  const sample = async () =>
-    take(await (await send({ ...sampler, method: "POST", headers: { Accept: "image/png" } })).blob());
-  if (sampler) await sample().catch(() => {}); // the button shows why, if it is tried
-  const read = () => {
-    if (!given) throw new Error("Choose a file first.");
-    return given;
-  };
+  async function take(content) {
+    // The service would refuse before the body's end, and a browser takes that for a broken connection.
+    if (content.size > maxBytes)
+      throw new Error(
+        `${content.name} is past the limit of ${bytes(maxBytes)}; compress it, or send a part.`,
+      );
+    entries.file = { content, preview: content.type.startsWith("image/") && (await dataUrl(content)) };
+    entries.typed.reading = {}; // it described the file before
+    show();
+  }
+
+  async function takeSample() {
+    const request = { method: "POST", path: samplePath(subject), headers: { Accept: "image/png" }, signal };
+    await take(await (await send(request)).blob());
+  }
+
+  function read() {
+    if (!entries.file) throw new Error("Choose a file first.");
+    const { content, preview } = entries.file;
+    // A generated image is in no file of the user's, so the copied call has to carry it.
+    if (!content.name) return { rows: [preview.split(",")[1]] };
+    return { file: content, preview, reading: typed(readingOptions, entries.typed.reading) };
+  }
+
+  const hasSamples = kind === "image" && operations.includes("generate");
+  if (entries.file) show();
+  else if (hasSamples) await takeSample().catch(() => {}); // the button shows why, if it is tried
   return {
     element: [
-      dropzone(title, hint, (file) => take(file).then(onChange)),
+      dropzone(...FILES[kind], (file) => take(file).then(onChange)),
       shown,
-      sampleButton("Use another generated image", sampler, sample),
+      settings,
+      hasSamples && slightButtons([["Use a generated image", () => takeSample().then(onChange)]]),
     ],
     read,
   };
 }
 
-function sampleButton(text, sampler, task) {
+const samplePath = ({ reference }) => path("generate", { model: reference });
+
+/** `actions` are [text, task], or false. */
+function slightButtons(actions) {
   const faults = h("div");
-  return (
-    sampler && [
-      h(
-        "div.actions",
-        h(
-          "button.slight",
-          { type: "button", onclick: action(faults, () => task().then(sampler.onChange)) },
-          text,
-        ),
-      ),
-      faults,
-    ]
-  );
+  const button = ([text, task]) =>
+    h("button.slight", { type: "button", onclick: action(faults, task) }, text);
+  return [h("div.actions.spaced", actions.filter(Boolean).map(button)), faults];
 }

@@ -19,9 +19,6 @@ export function picture(src, alt) {
   return h("img.picture", { src, alt, onload, onerror });
 }
 
-/** Whether an entry of a reply is an image, for when there is no schema to say so. */
-export const looksLikeImage = (entry) => typeof entry === "string" || Array.isArray(entry?.[0]);
-
 /** Draws an array of pixels. A missing `shape` or `pixel_range` is inferred from them. */
 export function image(entry, alt, { shape, pixel_range } = {}) {
   if (typeof entry === "string") return picture(`data:image/png;base64,${entry}`, alt);

@@ -1,124 +1,127 @@
-// Runs one of a model's operations, and gives the same call as code.
+// Does one of the things that a model is for, and gives the same call as code.
 
-import { path, remember } from "../address.js";
-import { asCurl, asPython } from "../calls.js";
-import { snippet } from "../code.js";
+import { link, path, remember } from "../address.js";
 import { fill, h } from "../dom.js";
-import { bodyProperties, checkbox, formErrors, field, schemaFields, typed, without } from "../fields.js";
-import { titled } from "../format.js";
-import { oneLine } from "../json.js";
-import { ask, get } from "../service.js";
-import { action, card, choices } from "../widgets.js";
+import { bodyProperties, formErrors, only } from "../fields.js";
+import { get } from "../service.js";
+import { action, card, choices, empty } from "../widgets.js";
+import { answerTo } from "./answer.js";
+import { copyCard } from "./copy.js";
+import { entriesFor } from "./entries.js";
 import { inputs } from "./inputs.js";
+import { taskOptions } from "./options.js";
 import { results } from "./results.js";
+import { NOUNS, tasksFor } from "./tasks.js";
 
-const NOT_OPTIONS = ["model", "inputs", "codes", "keep", "skip", "given"];
-const TABLE_OPTIONS = ["smooth", "gaps"];
-
-/** Without the `model`'s description, which needs the admin key, every operation is offered. */
-export async function tryTab({ query, access, signal }, asked, model) {
-  // The served version goes by its name alone, so that a copied call follows later promotions.
-  const reference = model ? model.name + (model.promoted ? "" : `@${model.version}`) : asked;
-  const { paths } = await get("openapi.json", signal);
-  const routes = new Map(
-    Object.values(paths)
-      .filter(({ post }) => post?.tags?.includes("operations"))
-      .map(({ post }) => [post.operationId, post]),
-  );
-  const served = [...routes.keys()].filter((name) => model?.operations.includes(name) ?? true);
+/** `model` is the version's description, which needs the admin key. */
+export async function tryTab(view, asked, model) {
+  const subject = await subjectOf(view, asked, model);
+  const entries = entriesFor(asked.split("@")[0]);
+  const tasks = tasksFor(subject);
   const [about, settings, faults, form] = [h("p.quiet"), h("div.stack"), h("div"), h("form.stack")];
-  const answer = h("div.stack", { role: "region", "aria-label": "Result", "aria-live": "polite" });
-  const source = await inputs(reference, model, () => code.update(), signal);
-  const placeholder = h("p.placeholder", "The answer appears here.");
-  let operation, properties, values;
+  const result = h("div.stack", { role: "region", "aria-label": "Result", "aria-live": "polite" });
+  const showError = formErrors(form, faults);
+  const source = await inputs(subject, entries, changed);
+  let task, options, running;
 
-  const call = () => ({
-    model: reference,
-    operation,
-    options: typed(properties, values),
-    ...(source.element.hidden ? {} : source.read()),
-  });
-
-  function choose(name) {
-    const route = routes.get(name);
-    [operation, properties, values] = [
-      name,
-      optionsOf(route, model),
-      name === "generate" ? { count: "8" } : {},
-    ];
-    const needsInputs = route.requestBody.required;
-    source.element.hidden = !needsInputs;
-    const like =
-      !needsInputs &&
-      field(
-        "Like a given one",
-        checkbox(false, (on) => (source.element.hidden = !on)),
-      );
-    fill(about, needsInputs ? `${route.summary}.` : "Make new rows, from nothing or like a given one.");
-    fill(settings, like, schemaFields(properties, values));
-    fill(answer, placeholder);
-    showError(null);
+  function call() {
+    const { reading, ...given } = options.needsInputs() ? source.read() : {};
+    return {
+      model: subject.reference,
+      operation: task.operation,
+      options: { ...options.read(), ...reading },
+      ...given,
+    };
   }
 
-  const showError = formErrors(form, faults);
-  choose(served.includes(query.operation) ? query.operation : served[0]);
-  const keyVariable = access.keyed && "LATENTRY_API_KEY";
-  const code = snippet({
-    curl: () => asCurl(requestOf(call()), keyVariable),
-    Python: () => asPython(call(), keyVariable),
-  });
-  form.oninput = form.onchange = () => code.update();
+  function choose(name) {
+    task = tasks.find((own) => own.name === name) ?? tasks[0];
+    entries.typed.task = task.name;
+    options = taskOptions(task, subject, entries.typed);
+    fill(about, task.about);
+    fill(settings, options.element);
+    // A draw's options come first, as they say whether it takes inputs.
+    const parts = task.operation === "generate" ? [settings, source.element] : [source.element, settings];
+    fill(form, parts, faults, h("div.actions", h("button.primary", "Run")));
+  }
+
+  function show(answer) {
+    entries.answer = answer && { answer, task: task.name, of: subject.identity };
+    const isServed = subject.operations.includes(task.operation);
+    [work.hidden, unindexed.hidden] = [!isServed, isServed];
+    source.element.hidden = !options.needsInputs();
+    fill(result, answer ? results(answer, task, subject) : h("p.placeholder", "The answer appears here."));
+    copy.update();
+  }
+
+  /** A result or an error is about what the form held, so it goes when that changes. */
+  function changed() {
+    running?.abort();
+    showError(null);
+    show(null);
+  }
+
+  const last = entries.answer;
+  choose(view.query.task ?? entries.typed.task);
+  // A draw's call has its seed once it has run.
+  const copy = copyCard(() => ({ task, call: entries.answer?.answer.call ?? call() }), subject);
+  const work = h("div.stack", h("div.work", card(null, form), card("Result", result)), copy.element);
+  const unindexed = card(null, indexOffer(subject));
+  show(last?.task === task.name && last.of === subject.identity ? last.answer : null);
+
+  form.oninput = changed;
   form.onsubmit = action(showError, async () => {
-    fill(answer, placeholder);
-    const sent = call();
-    const reply = await ask({ ...requestOf(sent), signal });
-    if (sent.operation !== operation) return;
-    fill(
-      answer,
-      h("p.hint", `Answered by ${reply.model}@${reply.version}`),
-      results(sent, reply, model?.schema),
-    );
-    answer.firstChild.scrollIntoView({ block: "nearest" });
+    show(null);
+    running = new AbortController();
+    const signal = AbortSignal.any([view.signal, running.signal]);
+    const answer = await answerTo(call(), subject, signal);
+    signal.throwIfAborted();
+    show(answer);
+    result.parentElement.scrollIntoView({ block: "nearest" });
   });
 
-  const picker = choices(
-    "Operation",
-    served.map((name) => [name, titled(name)]),
-    operation,
-    (name) => {
-      choose(name);
-      code.update();
-      remember({ operation: name });
-    },
+  const titles = tasks.map(({ name, title }) => [name, title]);
+  const picker = choices("Task", titles, task.name, (name) => {
+    choose(name);
+    changed();
+    remember({ task: name });
+  });
+  return [h("div.tasks", picker, about), work, unindexed];
+}
+
+/** What the tab's parts need to know of the model. The layout is all that the operations key can learn. */
+async function subjectOf({ access, signal }, asked, model) {
+  // The served version goes by its name alone, so that a copied call follows later promotions.
+  const reference = model ? model.name + (model.promoted ? "" : `@${model.version}`) : asked;
+  const routes = ["openapi.json", path("layout", { model: reference })];
+  const [api, layout] = await Promise.all(routes.map((route) => get(route, signal)));
+  return {
+    reference,
+    model,
+    identity: `${reference} ${layout.version} ${model?.created}`,
+    kind: layout.data,
+    columns: layout.columns,
+    operations: model?.operations ?? layout.operations,
+    maxBytes: layout.max_body_bytes,
+    readingOptions: readingOptions(api),
+    api,
+    keyed: access.keyed,
+    signal,
+  };
+}
+
+/** Those of training's options for reading a file that an operation takes too. */
+function readingOptions({ paths }) {
+  const properties = bodyProperties(paths["/datasets/{id}/preview"].post);
+  const taken = paths["/encode"].post.parameters.map(({ name }) => name);
+  return only(
+    properties,
+    taken.filter((name) => name in properties),
   );
-  fill(form, source.element, settings, faults, h("div.actions", h("button.primary", "Run")));
-  const keyHint = keyVariable && h("p.hint", "Put either key in ", h("code", keyVariable), " first.");
-  return [
-    h("div.operations", picker, about),
-    h("div.pair", card(null, form), card("Result", answer)),
-    card("The same call in code", code.element, keyHint),
-  ];
 }
 
-function optionsOf(route, model) {
-  const unused = model && model.schema.kind !== "table" ? TABLE_OPTIONS : [];
-  const { condition, ...others } = without(bodyProperties(route), [...NOT_OPTIONS, ...unused]);
-  if (!condition || model?.condition === null) return others;
-  if (!model) return { ...others, condition };
-  return {
-    ...others,
-    condition: {
-      enum: model.condition.values.map(String),
-      description: `The ${model.condition.column} to draw from.`,
-    },
-  };
-}
-
-function requestOf({ model, operation, options, rows, file }) {
-  return {
-    method: "POST",
-    path: path(operation, { model, ...options }),
-    file,
-    json: rows && oneLine({ inputs: rows }),
-  };
+function indexOffer({ reference, kind }) {
+  const href = link("train", { model: reference.split("@")[0], index: 1 });
+  const text = `To find similar ${NOUNS[kind]}s, a model keeps the id and the code of each one that it was trained on. It does so only if you ask.`;
+  return empty("This version has no index", text, h("a.button.primary", { href }, "Retrain with an index"));
 }

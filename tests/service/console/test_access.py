@@ -12,6 +12,7 @@ from support.console import (
     choose_file,
     enter_key,
     follow,
+    pick,
     press,
     run,
     visit,
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.xdist_group("console")
 
 # What is visible and reaches past the window's side, unless it lies in a part that scrolls on purpose.
 _OVERFLOWING = """() => [...document.body.querySelectorAll("*")]
-    .filter(part => part.checkVisibility() && !part.closest(".unwrapped, pre *"))
+    .filter(part => part.checkVisibility() && !part.closest(".grid, pre *"))
     .filter(part => part.getBoundingClientRect().right > document.documentElement.clientWidth + 0.5)
     .map(part => part.outerHTML.slice(0, 80))"""
 _UNNAMED = """() => [...document.querySelectorAll("input, select, textarea, button, a, iframe")]
@@ -73,8 +74,9 @@ def test_the_operations_key_calls_a_model_and_manages_nothing(page, keyed):
     visit(page, keyed, key=API_KEY)
     page.get_by_label("Model").fill("readings")
     press(page, "Open")
-    page.get_by_label("Rows").fill("[[50, 51, null, 49, 48]]")
-    result, _ = run(page, "Denoise")
+    pick(page, "JSON")
+    page.get_by_role("textbox", name="Rows").fill("[[50, 51, null, 49, 48]]")
+    result, _ = run(page, "Fill gaps")
     expect(result.get_by_role("row")).to_have_count(1 + 5)
 
     follow(page, "Jobs")
@@ -98,9 +100,9 @@ def test_it_works_under_a_path_prefix(page, keyed):
     expect(page.get_by_role("heading", name="Models")).to_be_visible()
     follow(page, "readings")
     follow(page, "Try it")
-    run(page, "Encode")
+    run(page, "Embed")
 
-    expect(page.get_by_role("group", name="The call")).to_contain_text(f"'{prefix}encode?model=readings'")
+    expect(page.get_by_role("group", name="The call")).to_contain_text(f"'{prefix}encode?model=readings&")
     assert strays == []
 
 
@@ -127,10 +129,10 @@ def test_it_works_by_keyboard_alone(page, keyed):
     enter("link", "readings")
     expect(page.get_by_role("heading", name="readings")).to_be_focused()
     enter("link", "Try it")
-    tab_to(page.get_by_role("radio", name="Encode"))
+    tab_to(page.get_by_role("radio", name="Find anomalies"))
     page.keyboard.press("ArrowRight")
     enter("button", "Run")
-    expect(page.get_by_text("Anomaly score")).to_be_visible()
+    expect(page.get_by_text("Cells changed")).to_be_visible()
     expect(page.get_by_role("button", name="Run")).to_be_focused()
 
     enter("link", "Retrain")
@@ -160,8 +162,8 @@ def test_every_page_fits_a_phone_and_names_its_controls(browser, keyed):
         for link in ("customers", "Drift", "Versions", "Try it"):
             follow(page, link)
             check()
-        for operation in ("Generate", "Reconstruct"):
-            run(page, operation)
+        for task in ("Make synthetic rows", "Find anomalies", "Reconstruct"):
+            run(page, task)
             check()
         for link in ("API", "Jobs", "Train a model"):
             follow(page, link)

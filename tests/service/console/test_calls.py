@@ -1,10 +1,12 @@
-"""Trying operations, and running the calls that the console copies."""
+"""Running the calls that the console copies."""
 
+import io
 import json
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
@@ -17,6 +19,7 @@ from support.console import (
     FILE,
     PLANS,
     choose_file,
+    download,
     markup_customers,
     pick,
     press,
@@ -26,6 +29,7 @@ from support.console import (
 
 pytestmark = pytest.mark.xdist_group("console")
 
+_PROGRAMS = {"curl": ["sh"], "Python": [sys.executable, "-P", "-"]}
 # So that what the copied Python prints can be read back.
 _PRINT_JSON = """
 import json, sys
@@ -43,94 +47,86 @@ def copied(page, language):
     return text
 
 
-def output_of(command, text, folder=None):
-    """The JSON that `command` prints when it is given `text` as its script."""
+def stdout_of(command, text, folder=None):
+    """What `command` prints when it is given `text` as its script."""
     env = clean_environment({"LATENTRY_API_KEY": API_KEY, "no_proxy": "*"})
     finished = subprocess.run(
         command, input=text.encode(), capture_output=True, cwd=folder, env=env, timeout=240
     )
     assert finished.returncode == 0, finished.stderr
-    return json.loads(finished.stdout)
+    return finished.stdout
 
 
-def by_curl(page, folder=None):
-    """The reply to the page's call, copied and run with curl."""
-    return output_of(["sh"], copied(page, "curl"), folder)
+def printed(page, language):
+    """The reply that the page's call prints, once it is copied and run."""
+    preamble = _PRINT_JSON if language == "Python" else ""
+    return json.loads(stdout_of(_PROGRAMS[language], preamble + copied(page, language)))
 
 
-def by_python(page, folder=None):
-    """The reply to the page's call, copied and run with Python."""
-    return output_of([sys.executable, "-P", "-"], _PRINT_JSON + copied(page, "Python"), folder)
+def written(page, language, path):
+    """The file that the page's call writes, once it is copied and run in that file's folder."""
+    path.unlink(missing_ok=True)
+    page.get_by_label("Output").select_option(label=path.name)
+    stdout_of(_PROGRAMS[language], copied(page, language), path.parent)
+    return path.read_bytes()
 
 
 def test_a_copied_row_keeps_its_quotes_and_gaps(page, keyed):
-    visit(page, keyed, "models", "marked@1", "try", operation="denoise", key=ADMIN_KEY)
+    visit(page, keyed, "models", "marked@1", "try", task="gaps", key=ADMIN_KEY)
     page.get_by_label(CATEGORY).select_option(label=PLANS["pro"])
     page.get_by_label("querySelectorAll").fill("")
-    page.get_by_label("Only missing").check()
-    _, reply = run(page, "Denoise")
+    _, reply = run(page, "Fill gaps")
 
     assert reply["outputs"][0][CATEGORY] == PLANS["pro"]
-    assert by_curl(page) == reply
-    assert by_python(page)["outputs"] == [pytest.approx(reply["outputs"][0])]
+    assert printed(page, "curl") == reply
+    assert printed(page, "Python")["outputs"] == [pytest.approx(reply["outputs"][0])]
     assert '.model("marked")' in copied(page, "Python")  # the served version is not pinned
 
 
-def test_a_copied_call_names_the_chosen_file(page, keyed, tmp_path):
+def test_a_copied_call_reads_the_chosen_file_and_writes_the_download(page, keyed, tmp_path):
     content = markup_customers(60).to_csv(index=False).encode()
     (tmp_path / FILE).write_bytes(content)
     visit(page, keyed, "models", "marked", "try", key=ADMIN_KEY)
     pick(page, "File")
     choose_file(page, FILE, content)
     expect(page.get_by_text(FILE, exact=True)).to_be_visible()
-    result, reply = run(page, "Predict")
-    press(page, "Show all 60 rows")
+    run(page, "Predict labels")
+    stem = FILE.removesuffix(".csv") + "-predictions"
+    expect(page.get_by_role("group", name="The call")).to_contain_text("-predictions.xlsx")
 
-    expect(result.get_by_role("row")).to_have_count(1 + 60)
-    assert by_curl(page, tmp_path) == reply
-    assert by_python(page, tmp_path)["predictions"] == reply["predictions"]
+    _, table = download(page, "CSV")
+    _, workbook = download(page, "Excel")
+    for language in _PROGRAMS:
+        assert written(page, language, tmp_path / f"{stem}.csv") == table
+        own = written(page, language, tmp_path / f"{stem}.xlsx")
+        assert pd.read_excel(io.BytesIO(own)).equals(pd.read_excel(io.BytesIO(workbook)))
 
 
-def test_a_copied_draw_keeps_its_seed_and_condition(page, keyed):
-    visit(page, keyed, "models", "customers", "try", operation="generate", key=ADMIN_KEY)
-    page.get_by_label("Seed").fill("7")
+def test_a_copied_draw_gives_the_rows_that_are_shown(page, keyed, tmp_path):
+    visit(page, keyed, "models", "customers", "try", task="synthetic", key=ADMIN_KEY)
     page.get_by_label("Condition").select_option("west")
-    _, reply = run(page, "Generate")
+    _, reply = run(page, "Make synthetic rows")
 
-    assert reply == keyed.http.post("/generate?model=customers&count=8&seed=7&condition=west").json()
-    assert by_curl(page) == reply
-    assert by_python(page)["outputs"] == [pytest.approx(row) for row in reply["outputs"]]
+    assert {row["region"] for row in reply["outputs"]} == {"west"}
+    for language in _PROGRAMS:
+        assert json.loads(written(page, language, tmp_path / "customers-synthetic.json")) == reply
 
 
 def test_rows_too_long_for_one_argument_are_still_a_call(page, keyed):
     visit(page, keyed, "models", "readings", "try", key=ADMIN_KEY)
     pick(page, "JSON")
-    page.get_by_label("Rows").fill(json.dumps(samples.readings(1500).tolist()))
-    result, reply = run(page, "Cluster")
+    page.get_by_role("textbox", name="Rows").fill(json.dumps(samples.readings(1500).tolist()))
+    result, reply = run(page, "Segment")
 
-    expect(result).to_contain_text("the first of 1,500 rows")
-    assert by_curl(page) == reply
+    expect(result).to_contain_text("1–25 of 1,500 rows")
+    assert printed(page, "curl") == reply
 
 
-def test_an_image_is_shown_beside_what_came_back(page, keyed):
+def test_a_generated_image_travels_in_the_copied_call(page, keyed, tmp_path):
     visit(page, keyed, "models", "digits", "try", key=ADMIN_KEY)
-    _, reply = run(page, "Encode")  # on the generated image that the page starts with
-    np.testing.assert_allclose(by_python(page), reply["codes"], rtol=1e-5)
-
-    choose_file(page, "<i>three.png", samples.png(samples.digits()[3]), "image/png")
-    expect(page.get_by_text("<i>three.png", exact=True)).to_be_visible()
-    pick(page, "Reconstruct")
-    page.get_by_label("Explain").check()
-    result, reply = run(page, "Reconstruct")
-    expect(result.get_by_role("figure")).to_have_text(["Sent", "Returned", "Error"])
-    for image in result.locator("img").all():
-        expect(image).to_have_js_property("naturalWidth", 8)
-
-    result, reply = run(page, "Generate")
-    drawn = result.locator("canvas").last.evaluate(
-        "it => [...it.getContext('2d').getImageData(0, 0, 8, 8).data]"
-    )
-    np.testing.assert_allclose(np.reshape(drawn, (8, 8, 4))[..., 1], reply["outputs"][-1], atol=0.51)
+    _, reply = run(page, "Embed")
+    saved = json.loads(written(page, "Python", tmp_path / "digits-codes.json"))
+    np.testing.assert_allclose(saved["codes"], reply["codes"], rtol=1e-5)
 
 
 def test_the_api_page_sends_a_route_and_copies_it(page, keyed):
@@ -145,7 +141,7 @@ def test_the_api_page_sends_a_route_and_copies_it(page, keyed):
     press(page, "Send")
     reply = json.loads(page.get_by_role("group", name="The reply").inner_text())
     assert (reply["model"], len(reply["memberships"])) == ("marked", 1)
-    assert output_of(["sh"], page.get_by_role("group", name="The call").inner_text()) == reply
+    assert json.loads(stdout_of(["sh"], page.get_by_role("group", name="The call").inner_text())) == reply
 
     page.locator(".route").evaluate_all("routes => routes.forEach(route => route.open = true)")
     expect(page.get_by_role("button", name="Send")).to_have_count(routes)

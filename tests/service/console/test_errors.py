@@ -46,13 +46,13 @@ def test_a_bad_cell_is_shown_at_its_column(refused_page, keyed):
     assert_faulted(page.get_by_label(NUMBER), "'<i>old' is not a number")
 
     page.get_by_label(NUMBER).fill("30")
-    run(page, "Encode")
+    run(page, "Embed")
     expect(page.get_by_role("alert")).to_have_count(0)
 
     pick(page, "JSON")
-    page.get_by_label("Rows").fill("[<i>")
+    page.get_by_role("textbox", name="Rows").fill("[<i>")
     press(page, "Run")
-    assert_faulted(page.get_by_label("Rows"), "not JSON")
+    assert_faulted(page.get_by_role("textbox", name="Rows"), "not JSON")
 
 
 def test_a_file_that_cannot_be_used_is_refused_at_the_drop_zone(refused_page, keyed):

@@ -27,24 +27,25 @@ def test_rules_are_listed_with_many_signs_folded(page, keyed, ruled):
 
 
 def test_changed_cells_are_marked_unless_all_are_smoothed(page, keyed, ruled):
-    visit(page, keyed, "models", ruled, "try", operation="denoise", key=ADMIN_KEY)
+    visit(page, keyed, "models", ruled, "try", task="gaps", key=ADMIN_KEY)
     page.get_by_label("spend").fill("")
-    result, _ = run(page, "Denoise")
+    result, _ = run(page, "Fill gaps")
     expect(result.locator("mark")).to_have_count(1)
     expect(row_of(page, "spend").locator("mark")).to_be_visible()
 
     page.get_by_label("age", exact=True).fill(str(REPAIR))
+    page.get_by_label("Only missing").uncheck()
     page.get_by_label("Smooth").check()
-    result, reply = run(page, "Denoise")
+    result, reply = run(page, "Fill gaps")
     assert reply["outputs"][0]["age"] != REPAIR
     expect(result.locator("mark")).to_have_count(0)
 
 
 def test_gaps_can_be_turned_off(page, keyed, ruled):
-    visit(page, keyed, "models", ruled, "try", operation="generate", key=ADMIN_KEY)
+    visit(page, keyed, "models", ruled, "try", task="synthetic", key=ADMIN_KEY)
     page.get_by_label("Seed").fill("1")
-    result, _ = run(page, "Generate")
+    result, _ = run(page, "Make synthetic rows")
     expect(result.get_by_role("cell", name="–").first).to_be_visible()
-    page.get_by_label("Gaps").uncheck()
-    result, _ = run(page, "Generate")
+    page.get_by_role("checkbox", name="Gaps").uncheck()
+    result, _ = run(page, "Make synthetic rows")
     expect(result.get_by_role("cell", name="–")).to_have_count(0)

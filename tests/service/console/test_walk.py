@@ -45,7 +45,7 @@ def test_a_newcomer_goes_from_a_file_to_a_served_model_and_its_retrain(browser, 
         watch_and_cancel_a_long_job(page, service)
         train_a_short_one(page, Store(tmp_path / "store"))
         read_the_report(page)
-        try_each_operation(page)
+        try_each_task(page)
         see_drift(page, service)
         retrain_promote_and_roll_back(page, service)
         delete_the_model(page, service)
@@ -131,14 +131,28 @@ def read_the_report(page):
     assert saved.value.path().read_text().endswith("</html>")
 
 
-def try_each_operation(page):
-    """Run each operation from the form."""
+def try_each_task(page):
+    """Do each task on a row in the form."""
     follow(page, "Try it")
     page.get_by_label(NUMBER).fill("56")
     page.get_by_label(CATEGORY).select_option(label=PLANS["=team"])
     page.get_by_label("querySelectorAll").fill("")
 
-    result, reply = run(page, "Encode")
+    result, reply = run(page, "Find anomalies")
+    expect(result.get_by_role("cell").first).to_have_text(reply["reasons"][0][0]["column"])
+
+    result, reply = run(page, "Fill gaps")
+    sent, filled = row_of(page, "querySelectorAll").get_by_role("cell").all_inner_texts()[1:]
+    assert (sent, float(filled)) == ("–", reply["outputs"][0]["querySelectorAll"])
+
+    result, reply = run(page, "Segment")
+    expect(result.get_by_role("definition").first).to_have_text(str(reply["clusters"][0]))
+
+    result, reply = run(page, "Predict labels")
+    expect(result.get_by_role("definition").first).to_have_text(reply["predictions"][0][LABEL])
+    expect(result.get_by_role("row")).to_have_count(1 + 3)
+
+    result, reply = run(page, "Embed")
     shown = [float(part) for part in result.get_by_role("group", name="The code").inner_text().split()]
     assert shown == pytest.approx(reply["codes"][0], rel=5e-3)
 
@@ -147,28 +161,12 @@ def try_each_operation(page):
     result, reply = run(page, "Reconstruct")
     expect(row_of(page, NUMBER)).to_contain_text("56")
     expect(row_of(page, CATEGORY)).to_contain_text(PLANS["=team"])
-    assert "__proto__" in reply["column_errors"][0]
+    expect(row_of(page, "__proto__")).to_contain_text(f"{reply['column_errors'][0]['__proto__']:.2f}")
 
-    pick(page, "Score")
-    page.get_by_label("Explain").check()
-    result, reply = run(page, "Score")
-    expect(result.get_by_role("cell").first).to_have_text(reply["reasons"][0][0]["column"])
-
-    result, reply = run(page, "Cluster")
-    expect(result.get_by_role("definition").first).to_have_text(str(reply["clusters"][0]))
-
-    result, reply = run(page, "Denoise")
-    sent, filled = row_of(page, "querySelectorAll").get_by_role("cell").all_inner_texts()[1:]
-    assert (sent, float(filled)) == ("–", pytest.approx(reply["outputs"][0]["querySelectorAll"], rel=1e-3))
-
-    result, reply = run(page, "Predict")
-    expect(result.get_by_role("definition").first).to_have_text(reply["predictions"][0][LABEL])
-    expect(result.get_by_role("row")).to_have_count(1 + 3)
-
-    result, reply = run(page, "Generate")
-    expect(result.get_by_role("row")).to_have_count(1 + 8)
+    result, reply = run(page, "Make synthetic rows")
+    expect(result).to_contain_text("1–25 of 100 rows")
     page.reload()
-    expect(page.get_by_role("radio", name="Generate")).to_be_checked()
+    expect(page.get_by_role("radio", name="Make synthetic rows")).to_be_checked()
 
 
 def see_drift(page, service):

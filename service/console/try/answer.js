@@ -1,0 +1,88 @@
+// Runs a call, and holds its reply beside the user's own rows. A row goes by its position, `at`.
+
+import { path } from "../address.js";
+import { isRecord, parseJson } from "../json.js";
+import { ask, get, send } from "../service.js";
+import { requestOf } from "./call.js";
+
+const ABOUT = ["model", "version", "warnings", "kept_order"];
+
+/** The `Answer` to `call`. Its own `call` gives the same result again, whatever is promoted meanwhile. */
+export async function answerTo(call, subject, signal) {
+  const isDraw = call.operation === "generate";
+  if (isDraw) call = withOptions(call, { seed: call.options.seed ?? Math.floor(Math.random() * 1e6) });
+  const hasLines = Boolean(call.file) && !isDraw && subject.kind === "table";
+  const request = requestOf(hasLines ? withOptions(call, { lines: true }) : call);
+  const reply = parseJson(await (await send({ ...request, signal })).text());
+  const answer = new Answer(call, reply, subject, hasLines);
+  if (reply.clusters && subject.model)
+    answer.segments = (await get(path("models", answer.pinned.model, "clusters"), signal)).clusters;
+  if (subject.kind === "image" && !isDraw) answer.images = await imagesOf(answer.pinned, subject, signal);
+  return answer;
+}
+
+const withOptions = (call, options) => ({ ...call, options: { ...call.options, ...options } });
+
+/** The images that were sent. A browser cannot open every file, so the service hands them back as it read them. */
+async function imagesOf(call, { operations }, signal) {
+  if (call.rows) return call.rows;
+  if (!operations.includes("denoise")) return call.preview ? [call.preview.split(",")[1]] : null;
+  const request = requestOf({ ...call, operation: "denoise", options: { only_missing: true } });
+  return (await ask({ ...request, signal })).outputs;
+}
+
+class Answer {
+  segments = null; // each cluster's description, which needs the admin key
+  images = null;
+
+  constructor(call, reply, { kind, columns: names, model }, hasLines) {
+    Object.assign(this, { call, reply, kind, schema: model?.schema });
+    this.pinned = { ...call, model: `${reply.model}@${reply.version}` };
+    const kept = [...(reply.kept_order ?? [])];
+    this.fields = Object.fromEntries(
+      Object.entries(reply).filter(([key]) => ![...ABOUT, ...kept].includes(key)),
+    );
+    this.positions = [...Object.values(this.fields)[0].keys()];
+    this.lines = hasLines && /^([a-z]+_)*line$/.test(kept[0]) ? reply[kept.shift()] : null;
+
+    const loose = new Map(names.map((name) => [looseName(name), name]));
+    const column = (name, cells) => {
+      const input = names.includes(name) ? name : loose.get(looseName(name));
+      return { name, cells, input, place: names.indexOf(input) };
+    };
+    const isTaken = (name) => ABOUT.includes(name) || Object.hasOwn(this.fields, name);
+    const ownName = (key) => (isTaken(key.replace(/^kept_/, "")) ? key.replace(/^kept_/, "") : key);
+    const drawn = kind === "table" && call.operation === "generate";
+    /** The user's columns. One that the model reads has its name there as `input`, and its `place`. */
+    this.columns = drawn
+      ? drawnNames(reply.outputs[0], names, this.schema).map((name) => column(name))
+      : kept.map((key) => column(ownName(key), reply[key]));
+  }
+
+  /** A column's entry in a field that has one for each cell, such as `outputs`, if it has any. */
+  entry(field, at, { name, input, place }) {
+    const row = this.fields[field]?.[at];
+    if (!isRecord(row)) return row?.[place];
+    const key = [name, input].find((own) => Object.hasOwn(row, own));
+    return key === undefined ? undefined : row[key];
+  }
+
+  segmentName(cluster) {
+    const name = this.segments?.find((segment) => segment.cluster === cluster)?.name;
+    return name ? `${cluster}: ${name}` : String(cluster);
+  }
+}
+
+/** The service matches columns whatever their case, and with `_` for a space. */
+const looseName = (name) =>
+  name
+    .trim()
+    .toLowerCase()
+    .replace(/[\s_]+/g, " ");
+
+/** In the training file's order, which an object loses if it has keys such as "2021". */
+function drawnNames(row, names, schema) {
+  if (!isRecord(row)) return names;
+  const order = [...(schema?.file_order ?? []), ...names, ...Object.keys(row)];
+  return [...new Set(order)].filter((name) => Object.hasOwn(row, name));
+}
