@@ -3,30 +3,35 @@
 Reading takes the file's size in memory, which is why the service does not do it. `uploads` starts it.
 """
 
+import re
 from pathlib import Path
 from typing import Any
 
 from ..api.errors import AmbiguousFile, BadRequest, LatentryError
-from ..data.files.source import Source
 from ..data.readers.options import ReadOptions
 from ..data.readers.training_set import load_dataset
 from ..data.schema.column import CellError
+from ..models.datasets import open_upload
 from .watchdog import ParentWatchdog
 
-_UPLOAD = Path("upload")  # what messages call the file, in place of a path on the server
+_ASKS_FOR_SETTING = re.compile(r", or keep a column with --kind\.| --(encoding|image-size)\.$")
 
 
-def _describe(options: ReadOptions) -> dict[str, Any]:
+def _needs_setting(error: BadRequest) -> bool:
+    """Whether a reading option can solve it, as `na` or `kind` can a cell that does not fit its column."""
+    names_one = bool(_ASKS_FOR_SETTING.search(str(error)))
+    return names_one or isinstance(error, AmbiguousFile) or isinstance(error.__cause__, CellError)
+
+
+def _describe(path: Path, file_name: str | None, options: ReadOptions) -> dict[str, Any]:
     """The file's `rows`, `columns`, `labels`, `schema` and `notes`, or a `problem` that a setting solves."""
     empty = {"rows": None, "columns": None, "schema": None, "problem": None, "labels": [], "notes": []}
+    empty["file_name"] = file_name
     try:
-        source = Source.from_path(_UPLOAD, allowance=1)
+        source = open_upload(path, file_name, allowance=1)
         dataset = load_dataset(source, options)
     except BadRequest as error:
-        # A file with a cell that does not fit its column is kept too, as `na` or `kind` can settle that.
-        if isinstance(error, AmbiguousFile) or isinstance(error.__cause__, CellError):
-            return empty | {"problem": str(error)}
-        return error.as_dict()
+        return empty | {"problem": str(error)} if _needs_setting(error) else error.as_dict()
     schema = dataset.schema
     description = empty | {
         "rows": len(dataset.values),
@@ -40,16 +45,15 @@ def _describe(options: ReadOptions) -> dict[str, Any]:
     return description
 
 
-def _plan(arguments: dict[str, Any]) -> dict[str, Any]:
+def _plan(path: Path, file_name: str | None, arguments: dict[str, Any]) -> dict[str, Any]:
     """The `plan` of the job in `arguments`. Its imports are late, as describing a file needs none of them."""
     from ..models.store import Store
     from .plans import PlanRequest
     from .preview import preview
 
     try:
-        plan = preview(
-            _UPLOAD, PlanRequest.parse(arguments["job"]), Store(arguments["store"]), arguments["backbones"]
-        )
+        request, store = PlanRequest.parse(arguments["job"]), Store(arguments["store"])
+        plan = preview(open_upload(path, file_name), request, store, arguments["backbones"])
     except LatentryError as error:
         return error.as_dict()
     return {"plan": plan.model_dump(mode="json", by_alias=True)}
@@ -58,7 +62,8 @@ def _plan(arguments: dict[str, Any]) -> dict[str, Any]:
 if __name__ == "__main__":
     parent = ParentWatchdog()
     arguments = parent.arguments
-    _UPLOAD.symlink_to(arguments["path"])
-    parent.send(
-        **(_plan(arguments) if "job" in arguments else _describe(ReadOptions(**arguments.get("options", {}))))
-    )
+    path, file_name = Path(arguments["path"]), arguments["file_name"]
+    if "job" in arguments:
+        parent.send(**_plan(path, file_name, arguments))
+    else:
+        parent.send(**_describe(path, file_name, ReadOptions(**arguments.get("options", {}))))

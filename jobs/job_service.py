@@ -68,6 +68,8 @@ class JobService:
         if parsed.new and self._jobs.is_taken(parsed.model):
             raise name_taken(parsed.model)  # checked first, or admission would judge it as a retrain
         admit(parsed, self.store, self.backbones)
+        if not parsed.file_name:  # fixed now, as the same file may come again under another name
+            parsed = parsed.model_copy(update={"file_name": self.dataset(parsed.dataset)["file_name"]})
         status = self._jobs.submit(parsed, idempotency_key, self.backbones).status()
         if self._dispatcher:
             self._dispatcher.wake()

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from ..data.schema import Column
 from ..models.recipe import Recipe
+from ..models.store.job_index import FileName
 
 
 class PlanRequest(Recipe):
@@ -14,6 +15,7 @@ class PlanRequest(Recipe):
 
     model: str | None = Field(default=None, description="The name to train a new version of.")
     dataset: str = Field(description="The id that POST /datasets gave.")
+    file_name: FileName = None
     new: bool = Field(default=False, description="Refuse the job if the name has a version or another job.")
 
 

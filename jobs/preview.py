@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,8 +28,8 @@ from .plans import BaseVersion, JobPlan, PlannedColumn, PlanRequest
 _WITHOUT_METHOD = {"method": None, "options": {}, "source": None}
 
 
-def preview(path: Path, request: PlanRequest, store: Store, backbones: Collection[str]) -> JobPlan:
-    """The plan of `request` on the file at `path`. Whatever would stop the job is its `problem`."""
+def preview(file: Source, request: PlanRequest, store: Store, backbones: Collection[str]) -> JobPlan:
+    """The plan of `request` on its `file`. Whatever would stop the job is its `problem`."""
     name, reply = request.model or "", JobPlan()
     asked = Recipe.parse(request.model_dump(exclude_unset=True, include={*Recipe.model_fields}))
     version = store.base_version(name) if name else None
@@ -62,7 +61,7 @@ def preview(path: Path, request: PlanRequest, store: Store, backbones: Collectio
         reply.notes.append(f"The teacher, {teacher.method}, is retrained first, and then distilled again.")
     # A student is distilled on the rows that its teacher has just been retrained on.
     reader = plan_training(asked.model_copy(update=_WITHOUT_METHOD), teacher, store) if teacher else plan
-    dataset = _describe_data(reply, reader, Source.from_path(path))
+    dataset = _describe_data(reply, reader, file)
     if reply.columns_of and reader.source is None:
         reply.columns_of = f"{name}@{version}"  # even if the columns are those of the teacher inside it
     if dataset:

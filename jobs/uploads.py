@@ -65,16 +65,17 @@ class Uploads:
         for deadline in self._deadlines:
             deadline.reschedule(self._stop_at)
 
-    async def add(self, path: Path) -> dict[str, Any]:
-        """Store a file as a data set, and describe it."""
-        id = await asyncio.to_thread(self._datasets.add, path, await self._inspect(path))
+    async def add(self, path: Path, file_name: str | None = None) -> dict[str, Any]:
+        """Store a file as a data set, and describe it. `file_name` is what its sender calls it."""
+        id = await asyncio.to_thread(self._datasets.add, path, await self._inspect(path, file_name=file_name))
         return await asyncio.to_thread(self._datasets.describe, id)
 
-    async def read(self, id: str, /, **arguments: Any) -> dict[str, Any]:
+    async def read(self, id: str, file_name: str | None, /, **arguments: Any) -> dict[str, Any]:
         """Describe a stored data set as read with `options`, or give the `plan` of a `job` on it."""
         with _scratch_file() as path:
             await asyncio.to_thread(self._datasets.download, id, path)
-            return await self._inspect(path, **arguments)
+            file_name = file_name or (await asyncio.to_thread(self._datasets.describe, id))["file_name"]
+            return await self._inspect(path, file_name=file_name, **arguments)
 
     async def _inspect(self, path: Path, /, **arguments: Any) -> dict[str, Any]:
         arguments |= {"path": str(path.absolute()), "store": self._store.objects.location}

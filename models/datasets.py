@@ -1,11 +1,14 @@
 """Uploaded data sets, kept as they came. An id is a digest of the content, so a file is stored once.
 
+The same file can come under several names. Its record has the latest, and each job keeps its own.
+
 datasets/ID/data          the file; written first
 datasets/ID/record.json   what reading it showed; written last, so a data set appears atomically
 """
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,8 @@ import orjson
 
 from ..api.errors import BrokenBundle, NotFound, quoted
 from ..api.names import validate_name
+from ..data.files.limits import LOCAL_ALLOWANCE
+from ..data.files.source import Source
 from .store import Store
 
 
@@ -32,12 +37,12 @@ class Datasets:
         return id
 
     def describe(self, id: str) -> dict[str, Any]:
-        """A data set's record: its id, size and time, and what reading it showed."""
+        """A data set's record: its id, size, time and file's name, and what reading it showed."""
         content = self._objects.get(_key(id, "record.json"))
         if content is None:
             raise _not_found(id)
         try:
-            return orjson.loads(content)
+            return {"file_name": None} | orjson.loads(content)  # a record of format 1 has none
         except orjson.JSONDecodeError as error:
             raise _damaged(id) from error
 
@@ -52,6 +57,12 @@ class Datasets:
         """Delete a data set's record, and then its file."""
         self._objects.discard(_key(id, "record.json"))  # from here on, no job is accepted for it
         self._objects.erase(f"datasets/{id}")
+
+
+def open_upload(path: Path, file_name: str | None, allowance: int = LOCAL_ALLOWANCE) -> Source:
+    """The copy of a data set at `path`. Messages call it by the user's `file_name`, which is only text."""
+    source = Source(file_name or "upload", path, allowance=allowance)
+    return replace(source, member=Source.from_path(path).member) if source.format == "folder" else source
 
 
 def _content_id(path: Path) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..api.errors import LatentryError, TooLarge, Unavailable
 from ..jobs.watchdog import ParentWatchdog
-from ..models.datasets import Datasets
+from ..models.datasets import Datasets, open_upload
 from ..models.planning import check_plan_unchanged
 from ..models.recipe import DeviceChoice, Recipe
 from ..models.store import Store
@@ -20,7 +20,7 @@ from ..models.store.job_index import name_taken
 from ..models.store.objects import ObjectStore
 from ..models.store.repository import ModelDeleted
 
-_DATA = Path("dataset")  # what messages call the file, in place of a path on the worker
+_DATA = Path("dataset")  # in the attempt's own folder
 # Where each stage begins and ends within the whole job.
 _STAGES = {
     "encode": (0, 0.05),
@@ -127,13 +127,14 @@ def _train(store: Store, job: Job, arguments: dict[str, Any], send: Send) -> Job
             raise _Stopped
 
     spec, since = job.spec, job.record_start()
-    recipe = Recipe.parse(spec.settings)
+    recipe, data = Recipe.parse(spec.settings), None  # an attempt that finds its version needs no data
     if not job.version():
         if spec.new and store.versions(spec.model):  # it was trained by other means while the job waited
             raise name_taken(spec.model)
         if spec.planned_on:
             check_plan_unchanged(store, spec.model, spec.planned_on, recipe)
         Datasets(store).download(spec.dataset, _DATA)
+        data = open_upload(_DATA, spec.file_name)
     reporter = _Reporter(send, lambda: job.should_continue(arguments["attempt"]), arguments["seconds"])
     if (recipe.time_limit or 0) > (most := _FIT_SHARE * arguments["seconds"]):
         reporter.note(f"The time_limit is cut to {most:,g} seconds, to end within --max-job-seconds.")
@@ -141,7 +142,7 @@ def _train(store: Store, job: Job, arguments: dict[str, Any], send: Send) -> Job
     if recipe.device == "auto":
         recipe = recipe.model_copy(update={"device": arguments["device"]})
     outcome = run_training(
-        _DATA,
+        data,
         spec.model,
         recipe,
         store,

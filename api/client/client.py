@@ -6,7 +6,9 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from math import inf
+from pathlib import Path
 from typing import IO, Any, Self
+from urllib.parse import quote
 
 from ..errors import TrainingFailed
 from ..names import Reference, validate_name
@@ -112,9 +114,12 @@ class Client:
     def upload(self, data: Any) -> Reply:
         """Upload a path, a frame, an array or rows to train on. The reply has its `id` and `schema`."""
         with as_file(data) as file:
-            size = {"content-length": str(file.seek(0, os.SEEK_END))}
+            headers = {"content-length": str(file.seek(0, os.SEEK_END))}
+            if isinstance(data, str | os.PathLike):
+                name = quote(os.fsencode(Path(data).resolve().name))
+                headers["content-disposition"] = f"attachment; filename*=UTF-8''{name}"
             # It is safe to retry, since a data set's id is the digest of its content.
-            return self._request("POST", "datasets", headers=size, body=lambda: _rewind(file))
+            return self._request("POST", "datasets", headers=headers, body=lambda: _rewind(file))
 
     def submit(
         self, name: str, dataset: RecordOrId, *, idempotency_key: str | None = None, **settings: Any

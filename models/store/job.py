@@ -47,6 +47,7 @@ class JobSpec(BaseModel):
 
     model: str
     dataset: str
+    file_name: str | None = None
     settings: dict[str, Any]
     new: bool = False
     planned_on: int | None = None
@@ -132,6 +133,7 @@ class JobStatus(JobProgress):
     id: str
     model: str
     dataset: str
+    file_name: str | None = Field(default=None, description="What its notes and its error call the data set.")
     settings: dict[str, Any] = Field(default={}, description="The training settings that were submitted.")
     new: bool = Field(default=False, description="Whether it was submitted as a name's first training.")
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"]

@@ -15,6 +15,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -24,10 +25,19 @@ from .job import Job, JobResult, JobSpec, JobStatus, now
 from .objects import ObjectStore
 from .repository import Repository
 
-_SET_BY_SERVICE = {"created", "backbones", "key"}  # the fields of a spec that are not the caller's
+_SET_BY_SERVICE = {"created", "backbones", "key", "file_name"}  # a repeated request may differ in these
 _ID_LENGTH = 20
 _ABANDONED = timedelta(hours=1)  # an entry with no spec after this long is from a submission that died
 _RIVAL_WAIT_SECONDS = 5.0  # how long an entry with no spec holds up a first training of its model
+
+FileName = Annotated[
+    str | None,
+    Field(
+        max_length=255,
+        pattern=r"^[^\x00-\x1f\x7f]+$",
+        description="What messages call the file. By default, the name of its latest upload.",
+    ),
+]
 
 
 class JobRequest(Recipe):
@@ -35,6 +45,7 @@ class JobRequest(Recipe):
 
     model: str = Field(description="The name to train a new version of.")
     dataset: str = Field(description="The id that POST /datasets gave.")
+    file_name: FileName = None
     new: bool = Field(default=False, description="Refuse the job if the name has a version or another job.")
     planned_on: int | None = Field(
         default=None,
@@ -259,7 +270,7 @@ def name_taken(model: str) -> Conflict:
 
 
 def _make_spec(request: JobRequest, digest: str | None = None, backbones: Sequence[str] = ()) -> JobSpec:
-    asked = request.model_dump(include={"model", "dataset", "new", "planned_on"})
+    asked = request.model_dump(include={"model", "dataset", "file_name", "new", "planned_on"})
     # Only the fields that the caller set, since a retrain may inherit the others.
     settings = request.model_dump(mode="json", exclude_unset=True, include={*Recipe.model_fields})
     return JobSpec(**asked, settings=settings, key=digest, backbones=list(backbones))

@@ -21,8 +21,9 @@ from ...models.catalogue import catalogue
 from ...models.clusters import Clusters
 from ...models.drift import Drift
 from ...models.store.job import JobStatus
-from ...models.store.job_index import JobPage, JobRequest
+from ...models.store.job_index import FileName, JobPage, JobRequest
 from ..management import Management
+from .http_request import file_name as sent_name
 from .openapi import json_content
 
 T = TypeVar("T")
@@ -78,6 +79,7 @@ class DatasetInfo(BaseModel):
     """An uploaded data set, and what reading it showed."""
 
     id: str = Field(description="A digest of the file, to name in POST /jobs.")
+    file_name: str | None = Field(description="Its name in the Content-Disposition of its latest upload.")
     bytes: int
     created: str
     rows: int | None
@@ -159,13 +161,15 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
     )
     async def add_dataset(request: Request) -> dict[str, Any]:
         """The body is the file itself, of any kind that `latentry train` reads:
-        `curl --data-binary @customers.csv localhost:8000/datasets`."""
+        `curl --data-binary @customers.csv localhost:8000/datasets`. With the header
+        `Content-Disposition: attachment; filename=customers.csv`, messages call it by that name."""
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise UnsupportedMediaType(
                 "Send the file itself as the body, as `curl --data-binary @FILE` does."
             )
+        name = sent_name(dict(request.headers.raw))
         async with receive_to_file(_body_chunks(request, max_dataset_bytes), max_dataset_bytes) as path:
-            return await _while_connected(request, job_service.uploads.add(path))
+            return await _while_connected(request, job_service.uploads.add(path, name))
 
     @router.get("/datasets/{id}", summary="Show a data set's inferred schema", response_model=DatasetInfo)
     def show_dataset(id: str) -> dict[str, Any]:
@@ -183,10 +187,11 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
         response_model=DatasetInfo,
         openapi_extra=_json_body(ReadOptions, _READING_EXAMPLES),
     )
-    async def preview_dataset(id: str, request: Request) -> dict[str, Any]:
+    async def preview_dataset(id: str, request: Request, file_name: FileName = None) -> dict[str, Any]:
         """Reads the file as a first training with these settings would, and stores nothing."""
         options = validate_options(ReadOptions, await _read_json(request))
-        found = await _while_connected(request, job_service.uploads.read(id, options=options.model_dump()))
+        reading = job_service.uploads.read(id, file_name, options=options.model_dump())
+        found = await _while_connected(request, reading)
         return await run_in_threadpool(job_service.dataset, id) | found
 
     @router.post(
@@ -220,7 +225,8 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
             "job": job.model_dump(mode="json", exclude_unset=True),
             "backbones": list(job_service.backbones),
         }
-        return (await _while_connected(request, job_service.uploads.read(job.dataset, **arguments)))["plan"]
+        reading = job_service.uploads.read(job.dataset, job.file_name, **arguments)
+        return (await _while_connected(request, reading))["plan"]
 
     @router.get("/jobs", summary="List jobs, newest first")
     def list_jobs(

@@ -4,10 +4,12 @@ import gzip
 import io
 import subprocess
 import sys
+from urllib.parse import quote
 
 import numpy as np
 import pytest
 
+from latentry.api import Client
 from latentry.api.errors import SetupError
 from latentry.jobs.job_service import JobService
 from latentry.models.store import Store
@@ -36,6 +38,11 @@ def http(tmp_path_factory):
 def dataset(http):
     """The id of an uploaded, compressed table."""
     return http.post("/datasets", content=gzip.compress(TABLE)).json()["id"]
+
+
+def named(name):
+    """The header that gives an upload's name."""
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}"}
 
 
 def test_a_table_is_recognised_by_its_content(http, dataset):
@@ -83,9 +90,47 @@ def test_an_upload_with_a_stray_marker_is_kept_for_a_job_that_names_it(http):
 
 
 def test_an_upload_is_not_kept_because_its_text_looks_like_a_flag(http):
-    reply = http.post("/datasets", content="--decimal\n" + "".join(f"key-{row}\n" for row in range(300)))
+    reply = http.post("/datasets", content="--decimal,a --kind.\n", headers=named("b --encoding."))
 
     assert (reply.status_code, reply.json()["code"]) == (422, "invalid_input")
+
+
+def test_a_table_of_text_alone_is_kept_for_a_job_that_gives_its_kind(http):
+    shown = http.post("/datasets", content="title\n" + "".join(f"the red cup of {n} ml\n" for n in range(99)))
+    assert "title is free text" in shown.json()["problem"]
+
+    read = http.post(f"/datasets/{shown.json()['id']}/preview", json={"kind": {"title": "text"}}).json()
+    assert (read["rows"], read["problem"]) == (99, None)
+
+
+def test_messages_call_a_file_by_its_name_and_a_job_keeps_the_one_it_was_given(http):
+    content, odd = "day,spend\n" + "03/04/2024,1.5\n05/06/2024,2.5\n" * 20, "../März 'a'.csv"
+    first = http.post("/datasets", content=content, headers=named(odd)).json()
+    job, key = {"dataset": first["id"], "model": "named", "date_order": "day-first"}, {"Idempotency-Key": "n"}
+    submitted = http.post("/jobs", json=job, headers=key).json()
+    assert first["file_name"] == odd and first["problem"].startswith(f"Line 2 of {odd}, column 'day'")
+
+    second = http.post("/datasets", content=content, headers=named("copy.csv")).json()
+    assert (second["id"], second["file_name"]) == (first["id"], "copy.csv")
+    repeated = http.post("/jobs", json=job, headers=key).json()
+    assert (repeated["id"], repeated["file_name"]) == (submitted["id"], odd)
+    read = http.post(f"/datasets/{first['id']}/preview", params={"file_name": odd}, json={}).json()
+    assert (read["file_name"], read["problem"]) == (odd, first["problem"])
+    plan = http.post("/jobs/preview", json={"dataset": first["id"], "header_line": 99}).json()
+    assert "There is no line 99 in copy.csv" in plan["problem"]
+    assert http.post("/jobs", json=job | {"file_name": "a\nb"}).status_code == 422
+
+
+def test_a_damaged_file_is_refused_by_its_name(http):
+    reply = http.post("/datasets", content=b"PK\x03\x04" + bytes(200), headers=named("photos.zip"))
+
+    assert reply.json()["error"].startswith("The file photos.zip cannot be read")
+
+
+def test_the_client_sends_a_path_s_name(http, tmp_path):
+    (path := tmp_path / "größe 1.csv").write_bytes(TABLE + b"33,pro\n")
+    with Client(str(http.base_url)) as client:
+        assert client.upload(path)["file_name"] == "größe 1.csv"
 
 
 @pytest.mark.parametrize("declared", [True, False])
