@@ -59,8 +59,8 @@ export function datasetDropzone({ access, query, signal }, model) {
           : fill(status, h("progress"), `Reading ${file.name}…`);
       show(0);
       try {
-        const dataset = await upload("datasets", file, show, signal);
-        go(link("train", { model, new: query.new, dataset: dataset.id, file: file.name }));
+        const { id, file_name } = await upload("datasets", file, show, signal);
+        go(link("train", { model, new: query.new, index: query.index, dataset: id, file: file_name }));
       } finally {
         fill(status);
       }

@@ -1,8 +1,9 @@
 // Form fields, drawn from the JSON Schemas that the service publishes.
 
 import { fill, h, newId } from "./dom.js";
-import { titled } from "./format.js";
+import { isOffered, suggestedControls, unfold } from "./suggestions.js";
 import { failure, select } from "./widgets.js";
+import { labelOf, says } from "./wording.js";
 
 /** A labelled control. `hint` is shown under it, and a screen reader reads it out. */
 export function field(label, control, hint) {
@@ -15,6 +16,15 @@ export function field(label, control, hint) {
     ? h("div.field.check", parts.reverse(), about)
     : h("div.field", parts, about);
 }
+
+/** Marks the control of an `option`, or of that option for one `column`, so that messages can point at it. */
+export function forOption(option, control, column) {
+  Object.assign(control.dataset, { subject: `option '${option}'` }, column !== undefined && { column });
+  return control;
+}
+
+/** The field of one of the service's options, under the label by which messages name it. */
+export const optionField = (option, control, hint) => field(labelOf(option), forOption(option, control), hint);
 
 export function textInput(value, onInput, attributes = {}, tag = "input") {
   const plain = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };
@@ -39,9 +49,7 @@ export function schemaFields(properties, values, usual = {}) {
     const fallback = usual[name] ?? schema.default;
     const keep = (value) =>
       value === "" || value === fallback ? delete values[name] : (values[name] = value);
-    const element = control(schema, values[name], fallback, keep);
-    element.dataset.subject = `option '${name}'`;
-    return field(name === "na" ? "NA" : titled(name), element, schema.description);
+    return optionField(name, control(schema, values[name], fallback, keep), schema.description);
   };
   return h("div.fields", Object.entries(properties).map(draw));
 }
@@ -91,22 +99,37 @@ export function numeric(text) {
 export const fault = (subject, message) => Object.assign(new Error(message), { subject });
 
 /**
- * For `action`: shows an error at its field of `form`, or else in `place`. A control's `data-subject` is what
- * the service's messages call it. It is not its `name`, with which a column could hide a form's own methods.
+ * For `action`: shows an error at the one field of `form` that it names, or else in `place`, until a field is
+ * changed. A control's `data-subject` is what the service's messages call it. It is not its `name`, with
+ * which a column could hide a form's own methods.
  */
 export function formErrors(form, place) {
-  return (error) => {
+  function clear() {
     for (const control of form.querySelectorAll("[aria-invalid]")) control.removeAttribute("aria-invalid");
     for (const shown of [place, ...form.querySelectorAll(".fault")]) fill(shown);
+  }
+
+  form.addEventListener("input", clear);
+  return (error) => {
+    clear();
     if (!error) return;
-    const isNamed = ({ dataset }) => (error.subject ?? error.message).includes(dataset.subject);
-    const control = [...form.querySelectorAll("[data-subject]")].find(isNamed);
-    if (!control) return void fill(place, failure(error));
-    control.setAttribute("aria-invalid", "true");
-    fill(control.parentElement.querySelector(".fault"), failure(error));
-    control.closest("details")?.setAttribute("open", "");
-    control.focus();
+    const shown = failure(error);
+    const controls = namedControls(form, error, shown);
+    for (const control of controls) control.setAttribute("aria-invalid", "true");
+    controls.forEach(unfold);
+    const beside = controls.length === 1 && controls[0].closest(".field")?.querySelector(".fault");
+    fill(beside || place, shown);
+    if (beside) controls[0].focus();
+    else shown.scrollIntoView({ block: "nearest" });
   };
+}
+
+/** The controls that would solve an error, or else the first that it is about. */
+function namedControls(form, { subject, message }, shown) {
+  const suggested = new Set(subject ? [] : suggestedControls(shown).filter((own) => form.contains(own)));
+  if (suggested.size) return [...suggested];
+  const isNamed = (control) => isOffered(control) && says(subject ?? message, control.dataset.subject);
+  return [...form.querySelectorAll("[data-subject]")].filter(isNamed).slice(0, 1);
 }
 
 /** The properties of the JSON body that a route of the OpenAPI document takes. */

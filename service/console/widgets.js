@@ -2,8 +2,9 @@
 
 import { fill, focusOn, h, newId } from "./dom.js";
 import { counted } from "./format.js";
+import { reword } from "./wording.js";
 
-const FIRST_ROWS = 50;
+export const FIRST_ROWS = 50;
 
 export function heading(title, summary, ...actions) {
   return h(
@@ -22,11 +23,11 @@ export const folded = (title, ...content) => h("details.folded", h("summary", ti
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 export const notice = (tone, ...content) =>
   h(`div.notice.${tone}`, { role: tone === "bad" && "alert" }, content);
-/** One of the service's messages, as a node. */
-export const message = (text) => h("span.message", text);
+/** One of the service's messages, which then names the console's fields and not flags. */
+export const message = (text) => h("span.message", reword(text ?? ""));
 export const failure = (error) => notice("bad", message(error.message));
 // A note of several lines is laid out in columns, for a terminal.
-const note = (text) => h("li", text.includes("\n") ? h("pre", text) : message(text));
+const note = (text) => h("li", text.includes("\n") ? h("pre", message(text)) : message(text));
 export const notes = (texts) => texts.length > 0 && h("ul.notes", texts.map(note));
 
 /** `entries` are [name, value]. One with no value is left out. */
@@ -84,7 +85,7 @@ export function choices(title, options, value, onChange, name = newId()) {
   const choice = ([own, text]) =>
     h(
       "label",
-      h("input", { type: "radio", name, checked: own === value, onchange: () => onChange(own) }),
+      h("input", { type: "radio", name, value: own, checked: own === value, onchange: () => onChange(own) }),
       h("span", text),
     );
   return h("div.choices", { role: "radiogroup", "aria-label": title }, options.map(choice));

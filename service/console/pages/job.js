@@ -6,13 +6,14 @@ import { fill, focusOn, h } from "../dom.js";
 import { duration, moment, number } from "../format.js";
 import { statusBadge } from "../outcomes.js";
 import { events, get, remove } from "../service.js";
-import { action, card, failure, heading, notes, notice } from "../widgets.js";
+import { action, card, failure, heading, message, notes, notice } from "../widgets.js";
 
 const STAGES = {
   start: "Reading the data",
   fit: "Fitting",
   heads: "Preparing the operations",
   export: "Exporting and checking",
+  index: "Indexing the rows",
   publish: "Storing the version",
 };
 
@@ -59,8 +60,9 @@ export async function jobPage({ parts: [, id], signal }) {
     }
   }
 
+  const origin = first.file_name ? `From ${first.file_name}, submitted` : "Submitted";
   const page = [
-    heading(`Training ${first.model}`, `Submitted ${moment(first.created)}`, cancel),
+    heading(`Training ${first.model}`, `${origin} ${moment(first.created)}`, cancel),
     faults,
     card(null, statusLine, bar),
     chart,
@@ -79,12 +81,12 @@ function stageText(job) {
   );
 }
 
-function resultNotice({ id, status, model, dataset, new: isNew, version, promoted, reason, error }) {
-  if (status !== "succeeded") {
-    const href = link("train", { model, dataset, job: id, new: isNew || null });
-    const again = h("a.button", { href }, "Set it up again");
-    return [error ? notice("bad", error) : h("p", "Nothing was stored."), h("div.actions", again)];
-  }
+function resultNotice(job) {
+  const { id, status, model, dataset, file_name: file, version, promoted, refused, reason, error } = job;
+  const href = link("train", { model, dataset, file, job: id, new: (job.new && !version) || null });
+  const again = h("a.button", { href }, "Set it up again");
+  if (status !== "succeeded")
+    return [error ? notice("bad", message(error)) : h("p", "Nothing was stored."), h("div.actions", again)];
   const open = (tab, text, style = "") =>
     h(`a.button${style}`, { href: link("models", `${model}@${version}`, tab) }, text);
   return [
@@ -94,13 +96,14 @@ function resultNotice({ id, status, model, dataset, new: isNew, version, promote
         "strong",
         `Version ${version} is stored${promoted ? " and was promoted" : ", but was not promoted"}. `,
       ),
-      reason,
+      message(reason),
     ),
     h(
       "div.actions",
       open("report", "Open the report", ".primary"),
       open("try", "Try it"),
       !promoted && open("versions", "Compare and promote"),
+      refused && again,
     ),
   ];
 }

@@ -2,19 +2,21 @@
 
 import { link } from "../address.js";
 import { fill, h } from "../dom.js";
-import { bodyProperties, formErrors, schemaFields, without } from "../fields.js";
+import { bodyProperties, formErrors, only, schemaFields, without } from "../fields.js";
 import { bytes, counted } from "../format.js";
-import { action, card, folded, notes, notice } from "../widgets.js";
+import { action, card, folded, message, notes, notice } from "../widgets.js";
+import { hasAllControls } from "./columns.js";
 
 const ROWS = { table: "row", image: "image", ratings: "user" };
+const BY_COLUMN = ["ignore", "kind"];
 
-/** `update` plans the job again. The step shows the `preview` when its `show` is called. */
-export function dataStep({ query }, { api, draft, uploaded, preview, update }) {
+/** `update` plans the job again. `show` shows the `preview`, and `fail` its error, at any field of `page`. */
+export function dataStep({ query }, { api, draft, uploaded, preview, update, page }) {
   const properties = bodyProperties(api.paths["/datasets/{id}/preview"].post);
   const [summary, form, faults] = [h("div.stack", { role: "status" }), h("form.stack"), h("div")];
-  const showError = formErrors(form, faults);
-  const name = fileName(uploaded.id, query.file);
-  let reads = 0;
+  const showError = formErrors(page, faults);
+  const name = uploaded.file_name ?? "The uploaded file";
+  let [reads, hasFailed] = [0, false];
 
   function show() {
     const { dataset, plan, fileProblem: problem } = preview;
@@ -28,18 +30,16 @@ export function dataStep({ query }, { api, draft, uploaded, preview, update }) {
     const file = h("p", h("strong", name), h("br"), h("span.quiet", sizes.filter(Boolean).join(" · ")));
     const other = h(
       "a.button",
-      { href: link("train", { model: query.model, new: query.new }) },
+      { href: link("train", { model: query.model, new: query.new, index: query.index }) },
       "Choose another file",
     );
-    const hasFlags = / --(?!fresh)/.test(problem ?? "");
-    fill(
-      summary,
-      h("div.toolbar", file, other),
-      problem && notice("warning", problem, hasFlags && " Each of those flags is a field below."),
-      notes(remarks),
-    );
-    settings.open ||= hasFlags;
-    showError(null);
+    const warning = problem && notice("warning", message(problem));
+    fill(summary, h("div.toolbar", file, other), warning, notes(remarks));
+    // The next step has these for each column, but only of a first training whose file can be read.
+    const isUsed = BY_COLUMN.some((option) => option in draft.reading);
+    byColumn.hidden = hasAllControls(dataset, plan) && !isUsed && !byColumn.matches(":focus-within");
+    if (hasFailed) showError(null);
+    hasFailed = false;
   }
 
   /** Marks what is shown as out of date until `reading` ends. */
@@ -50,22 +50,16 @@ export function dataStep({ query }, { api, draft, uploaded, preview, update }) {
 
   function fail(error) {
     if (error.name === "AbortError") return;
-    settings.open = true;
+    summary.querySelector(".notice")?.remove(); // it was about the settings before
+    hasFailed = true;
     showError(error);
   }
 
-  // The next step has these for each column, but only once the file can be read.
-  const fields = without(properties, uploaded.problem ? ["label"] : ["label", "ignore", "kind"]);
-  form.onsubmit = action(showError, update);
-  fill(form, schemaFields(fields, draft.reading), faults, h("div.actions", h("button", "Read it again")));
+  const fields = schemaFields(without(properties, ["label", ...BY_COLUMN]), draft.reading);
+  const byColumn = schemaFields(only(properties, BY_COLUMN), draft.reading);
+  form.onsubmit = action((error) => error && fail(error), update);
+  fill(form, fields, byColumn, h("div.actions", h("button", "Read it again")));
   const settings = folded("How the file is read", form);
   settings.open = Object.keys(draft.reading).length > 0;
-  return { element: card("Data", summary, settings), show, whileReading, fail };
-}
-
-/** The name that the data set was uploaded under. The service does not keep it, so this tab does. */
-function fileName(id, given) {
-  const key = `latentry-file ${id}`;
-  if (given) sessionStorage.setItem(key, given);
-  return sessionStorage.getItem(key) ?? "The uploaded file";
+  return { element: card("Data", summary, faults, settings), show, whileReading, fail };
 }

@@ -6,6 +6,7 @@ import { typed } from "../fields.js";
 /** A job's own settings, which no retrain inherits. */
 export const SETTINGS = ["promote", "time_limit", "seed", "device"];
 export const RULE_SETTINGS = ["rule", "no_rule"];
+const CHOICES = ["method", "from", "fresh", "options", "index", "no_index", "id"];
 const FILE_SETTINGS = ["sheet", "header_line", "last_line", "date_order", "decimal", "encoding"];
 
 export class Draft {
@@ -13,6 +14,9 @@ export class Draft {
   method = ""; // until the user picks one, or sets an option of the one that is offered
   from = "";
   fresh = false;
+  index = false;
+  no_index = false; // to drop an index that a retrain would inherit
+  id = "";
   options = {}; // the method's
   reading = {}; // how the file is read
   settings = {}; // the job's own, such as the seed, and its rules
@@ -23,9 +27,10 @@ export class Draft {
   }
 
   /** The form that sent a job with these `settings`. `uploaded` describes the job's data set. */
-  static of(settings, uploaded) {
-    const { method, from, fresh, options, label = [], ignore = [], kind = {}, na = [] } = settings;
-    const draft = Object.assign(new Draft(), given({ method, from, fresh, options }));
+  static of(settings, uploaded, isRetrain) {
+    const { label = [], ignore = [], kind = {}, na = [] } = settings;
+    const draft = Object.assign(new Draft(), given(settings, CHOICES));
+    draft.index ||= Boolean(draft.id);
     draft.settings = given(settings, SETTINGS);
     for (const [name, texts] of Object.entries(given(settings, RULE_SETTINGS)))
       draft.settings[name] = texts.join("\n");
@@ -34,8 +39,8 @@ export class Draft {
       ...given(settings, ["image_size"]),
       na: na.join("\n"),
     });
-    if (uploaded.problem) {
-      // The file may be unreadable without these settings.
+    if (uploaded.problem || (isRetrain && !draft.fresh)) {
+      // The file may be unreadable without these settings, and a retrain has no controls for each column.
       const kinds = Object.entries(kind).map((entry) => entry.join("="));
       Object.assign(draft.reading, given({ ignore: ignore.join("\n"), kind: kinds.join("\n") }));
     } else {
@@ -66,9 +71,16 @@ export class Draft {
     ];
   }
 
+  /** The column of the index's ids has no other use. */
+  chooseId(name) {
+    this.id = name;
+    this.columns = this.columns.filter((column) => column.name !== name);
+  }
+
   /** Forgets what was chosen for other columns, such as those of another sheet. */
   keepColumns(names) {
     this.columns = this.columns.filter(({ name }) => names.includes(name));
+    if (!names.includes(this.id)) this.id = "";
   }
 
   /** The body of POST /jobs, whose `properties` are given. What is empty is left out, and so inherited. */
@@ -77,10 +89,12 @@ export class Draft {
     const used = (use) => this.columns.filter((column) => column.use === use).map(({ name }) => name);
     const kinds = this.columns.filter(({ kind }) => kind).map(({ name, kind }) => [name, kind]);
     const stillIgnored = (typedIn.ignore ?? []).filter((name) => !this.column(name).use);
-    const { name: model, method, from, fresh, options } = this;
     return given({
       ...typedIn,
-      ...{ model, dataset, method, from, fresh, options },
+      ...given(this, CHOICES),
+      model: this.name,
+      dataset: dataset.id,
+      file_name: dataset.file_name,
       label: used("label"),
       ignore: [...stillIgnored, ...used("ignore")],
       kind: { ...typedIn.kind, ...Object.fromEntries(kinds) },

@@ -1,7 +1,7 @@
 // The step that picks a method and its options, all from the service's catalogue.
 
 import { fill, h, newId } from "../dom.js";
-import { field, schemaFields } from "../fields.js";
+import { forOption, optionField, schemaFields } from "../fields.js";
 import { brief } from "../format.js";
 import { badge, card, choices, folded, select } from "../widgets.js";
 
@@ -73,7 +73,7 @@ export function methodStep({ catalogue, dataset, plan, draft, models }) {
         group,
       ),
     );
-  return card("Method", h("div.families", families.map(row)), details);
+  return card("Method", forOption("method", h("div.families", families.map(row))), details);
 }
 
 /** `earlier` is the source that a retrain inherits, if any. */
@@ -81,9 +81,9 @@ function sourceField({ needs_source, uses_source }, draft, sources, earlier) {
   if (!sources.length && !needs_source) return null;
   const none = earlier ? `${earlier}, as before` : needs_source ? "Choose a model" : "No other model";
   const options = [["", none], ...sources.map(({ name }) => [name, name])];
-  const control = select(options, draft.from, (name) => (draft.from = name), { "data-subject": "'from'" });
+  const control = select(options, draft.from, (name) => (draft.from = name));
   const hint = sources.length
     ? SOURCES[uses_source]
     : "This method builds on a stored model; train one first.";
-  return h("div.short", field("Learn from", control, hint));
+  return h("div.short", optionField("from", control, hint));
 }

@@ -10,16 +10,22 @@ import {
   formErrors,
   field,
   only,
+  optionField,
   schemaFields,
   textInput,
 } from "../fields.js";
 import { get, post } from "../service.js";
-import { action, card, folded, heading, notice } from "../widgets.js";
+import { action, card, folded, heading, message, notice } from "../widgets.js";
 import { columnsShown, columnsStep } from "./columns.js";
 import { dataStep } from "./data.js";
 import { Draft, RULE_SETTINGS, SETTINGS } from "./draft.js";
 import { methodStep } from "./method.js";
-import { Preview } from "./preview.js";
+import { Preview, readAgain } from "./preview.js";
+import { chooseIndex, similarStep } from "./similar.js";
+
+const ABOUT_RULES =
+  "Training finds the rules that the rows obey, such as total = price * quantity. Filled and synthetic rows " +
+  "keep to them, and a row that breaks one is an anomaly.";
 
 export async function trainPage(view) {
   const { query, signal } = view;
@@ -32,21 +38,26 @@ export async function trainPage(view) {
   let parent = await describeParent();
   if (!query.dataset) {
     const zone = datasetDropzone(view, query.model);
-    return [title(parent), card(null, zone, await sameData(parent, signal))];
+    const why = query.index && h("p", "To find similar rows, train on the rows that you want to search.");
+    return [title(parent), card(null, why, zone, await sameData(parent, view))];
   }
 
-  const [catalogue, api, uploaded] = await Promise.all(
-    ["methods", "openapi.json", path("datasets", query.dataset)].map((route) => get(route, signal)),
-  );
+  const [catalogue, api, uploaded] = await Promise.all([
+    get("methods", signal),
+    get("openapi.json", signal),
+    describeUpload(view),
+  ]);
   const properties = bodyProperties(api.paths["/jobs"].post);
-  const draft = earlier ? Draft.of(earlier.settings, uploaded) : new Draft(query.draft);
+  const draft = earlier ? Draft.of(earlier.settings, uploaded, isRetrain) : new Draft(query.draft);
   if (query.reading && !query.draft) draft.reading = JSON.parse(query.reading);
   const names = [...models, ...training].map(({ name }) => name);
-  draft.name = parent?.name ?? (draft.name || query.model || unusedName(query.file, names));
+  draft.name = parent?.name ?? (draft.name || query.model || unusedName(uploaded.file_name ?? "", names));
   const preview = new Preview({ api, draft, uploaded, model: parent?.name, signal });
   await preview.start();
   // No job inherits this setting, so the form offers it again and sends it.
   if (preview.plan?.base?.promote === "never" && !earlier && !query.draft) draft.settings.promote = "never";
+  const indexing = { draft, preview, earlier: parent?.index };
+  if (query.index && !query.draft) chooseIndex(true, indexing);
 
   const [top, columns, method, outlook] = [h("div"), h("div"), h("div"), h("div.stack", { role: "status" })];
   const [drawTitle, drawColumns, drawMethod] = [top, columns, method].map(whenChanged);
@@ -55,17 +66,23 @@ export async function trainPage(view) {
     const { dataset, plan } = preview;
     drawTitle([parent?.version, parent?.promoted], () => title(parent));
     data.show();
-    drawColumns(columnsShown(dataset, plan), () => columnsStep(dataset, plan, draft));
+    drawColumns(columnsShown(dataset, plan, draft), () => columnsStep(dataset, plan, draft));
     drawMethod([dataset.schema?.kind, plan?.base ?? null], () =>
       methodStep({ catalogue, dataset, plan, draft, models }),
     );
+    similar.show();
     drawOutlook();
   }
 
   function drawOutlook() {
     const { plan, fileProblem } = preview;
     const problem = fileProblem ? "The data cannot be used as it is read now; see above." : plan?.problem;
-    fill(outlook, h("p", promotion(draft, parent, plan)), problem && notice("warning", problem));
+    fill(outlook, h("p", promotion(draft, parent, plan)), problem && notice("warning", message(problem)));
+  }
+
+  function fail(error) {
+    if (error.name !== "AbortError") outlook.querySelector(".notice")?.remove();
+    data.fail(error);
   }
 
   /** Previews the job with the current choices, and redraws the form. */
@@ -94,12 +111,13 @@ export async function trainPage(view) {
       throw new Error("The file has been read with the new settings. Check what it holds, and start again.");
   }
 
-  const [form, faults] = [h("form.stack", { novalidate: true }), h("div")];
-  form.onsubmit = action(formErrors(form, faults), async () => {
+  const [page, form, faults] = [h("div.stack.numbered"), h("form.stack", { novalidate: true }), h("div")];
+  form.onsubmit = action(formErrors(page, faults), async () => {
     if (!(draft.name = draft.name.trim())) throw fault("model name", "Give the model a name.");
     await checkShown();
     draft.save(); // so that going back restores the form if the job fails
-    const job = { ...draft.job(uploaded.id, properties), ...(parent ? { planned_on: parent.version } : { new: true }) };
+    const condition = parent ? { planned_on: parent.version } : { new: true };
+    const job = { ...draft.job(uploaded, properties), ...condition };
     const { id } = await post("jobs", job).catch((error) => {
       throw !parent && error.code === "conflict" ? fault("model name", error.message) : error;
     });
@@ -107,31 +125,55 @@ export async function trainPage(view) {
   });
   const name = textInput(draft.name, (text) => (draft.name = text), { "data-subject": "model name" });
   const [promote, ...others] = SETTINGS;
-  const rules = folded("Rules", schemaFields(only(properties, RULE_SETTINGS), draft.settings));
-  rules.open = RULE_SETTINGS.some((name) => name in draft.settings);
+  const section = (title, names, about) => {
+    const element = folded(title, h("div.stack", about, schemaFields(only(properties, names), draft.settings)));
+    element.open = names.some((name) => name in draft.settings);
+    return element;
+  };
+  const rules = section("Rules", RULE_SETTINGS, h("p.quiet", ABOUT_RULES));
   rules.hidden = (uploaded.schema?.kind ?? "table") !== "table";
+  const similar = similarStep(indexing);
   const last = card(
     parent ? "Train" : "Name and train",
     !parent && h("div.short", field("Name", name, "What callers will ask for.")),
+    similar.element,
     h("div.short", schemaFields(only(properties, [promote]), draft.settings)),
     rules,
-    folded("Job settings", schemaFields(only(properties, others), draft.settings)),
+    section("Job settings", others),
     outlook,
     faults,
     h("div.actions", h("button.primary", "Start training")),
   );
   fill(form, columns, method, last);
 
-  const data = dataStep(view, { api, draft, uploaded, preview, update });
+  const data = dataStep(view, { api, draft, uploaded, preview, update, page });
   if (parent) data.element.append(freshField(draft));
-  const onchange = () => {
+  const lastError = earlier && !preview.fileProblem && whatWentWrong(earlier);
+  page.oninput = () => {
     draft.save();
+    if (lastError) lastError.remove();
+  };
+  page.onchange = () => {
+    draft.save();
+    similar.show();
     drawOutlook();
-    update().catch(data.fail);
+    update().catch(fail);
   };
   draw();
-  if (!preview.plan && !preview.fileProblem) update().catch(data.fail);
-  return [top, h("div.stack.numbered", { onchange }, data.element, form)];
+  if (!preview.isCurrent && !preview.fileProblem) update().catch(fail);
+  return [top, fill(page, lastError, data.element, form)];
+}
+
+/** Why a job is set up again, which highlights the fields that would put it right. */
+function whatWentWrong({ error, refused, reason, version }) {
+  if (error) return notice("bad", h("strong", "The last job failed. "), message(error));
+  return refused && notice("warning", h("strong", `The gate refused version ${version}. `), message(reason));
+}
+
+/** The data set, under the name that it was opened by. The same file may since have come under another. */
+async function describeUpload({ query: { dataset: id, file: file_name }, signal }) {
+  const uploaded = await get(path("datasets", id), signal);
+  return !file_name || file_name === uploaded.file_name ? uploaded : readAgain({ id, file_name }, {}, signal);
 }
 
 /** A function that redraws `place` only if what it shows has changed, and keeps the focus. */
@@ -166,21 +208,21 @@ function promotion({ settings: { promote }, fresh }, parent, plan) {
 
 function freshField(draft) {
   const toggle = (fresh) => Object.assign(draft, { fresh, columns: [], options: {} });
-  const hint = "Inherit nothing from an earlier version. Callers then see other codes and cluster numbers.";
-  return field("Start over", checkbox(draft.fresh, toggle), hint);
+  const hint = "Inherit no settings or columns. Callers then see other codes and cluster numbers.";
+  return optionField("fresh", checkbox(draft.fresh, toggle), hint);
 }
 
 /** A link to the data set that `model` was trained on, if a job trained it and has not been pruned. */
-async function sameData(model, signal) {
+async function sameData(model, { query: { index }, signal }) {
   const job = model?.job && (await get(path("jobs", model.job), signal).catch(() => null));
   if (!job) return null;
   // It is the same file, so the settings that describe that file still hold.
   const reading = JSON.stringify(Draft.fileSettings(job.settings));
-  const href = link("train", { model: model.name, dataset: job.dataset, reading });
+  const href = link("train", { model: model.name, dataset: job.dataset, file: job.file_name, reading, index });
   return h("p", h("a", { href }, `Or use the data of version ${model.version} again`));
 }
 
-function unusedName(file = "", names) {
+function unusedName(file, names) {
   const words = file
     .normalize("NFKD")
     .replace(/\p{M}/gu, "")

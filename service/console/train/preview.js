@@ -5,6 +5,10 @@ import { bodyProperties, typed, without } from "../fields.js";
 import { post } from "../service.js";
 import { SETTINGS } from "./draft.js";
 
+/** A data set as it is read with these `settings`. Its messages call it by this `file_name`. */
+export const readAgain = ({ id, file_name }, settings, signal) =>
+  post(path("datasets", id, "preview", { file_name }), settings, signal);
+
 export class Preview {
   plan = null; // the reply of POST /jobs/preview
   dataset; // the file with its own inferred columns, which a first training chooses from
@@ -60,7 +64,7 @@ export class Preview {
     const { api, draft, uploaded, model } = this.#form;
     // The name of a new model, and the job's own settings, do not change the plan.
     const properties = without(bodyProperties(api.paths["/jobs"].post), SETTINGS);
-    const body = { ...draft.job(uploaded.id, properties), model };
+    const body = { ...draft.job(uploaded, properties), model };
     const reading = JSON.stringify(draft.reading);
     return { body, reading, key: JSON.stringify([body, reading]) };
   }
@@ -84,7 +88,7 @@ export class Preview {
     else if (reading !== readWith && (!model || body.fresh)) {
       const properties = bodyProperties(api.paths["/datasets/{id}/preview"].post);
       const settings = typed(properties, JSON.parse(reading));
-      [dataset, readWith] = [await post(path("datasets", uploaded.id, "preview"), settings, signal), reading];
+      [dataset, readWith] = [await readAgain(uploaded, settings, signal), reading];
     }
     const plan = await post("jobs/preview", body, signal);
     signal.throwIfAborted();

@@ -70,7 +70,7 @@ def test_an_ambiguous_file_is_read_again_with_the_setting_that_it_lacks(refused_
     lines = ["<i>day,size", *(f"0{1 + at % 9}/0{1 + at % 4}/2024,{at * 1.5}" for at in range(40))]
     visit(page, keyed, "train", key=ADMIN_KEY)
     choose_file(page, "days.csv", "\n".join(lines).encode())
-    expect(page.get_by_text("column '<i>day'")).to_contain_text("--date-order")
+    expect(page.get_by_text("column '<i>day'")).to_contain_text("set Date order to day-first")
 
     page.get_by_label("Date order").select_option("day-first")
     page.get_by_label("Last line").fill("-1")

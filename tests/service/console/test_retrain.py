@@ -135,7 +135,7 @@ def test_a_label_that_the_file_lacks_and_an_assumed_setting_are_shown(page, queu
     open_form(page, queueing, csv(frame.drop(columns="region")), model="days")
 
     expect(row_of(page, "region")).to_contain_text("Not in this file")
-    expect(page.get_by_text("--date-order day-first as for days@1")).to_be_visible()
+    expect(page.get_by_text("Date order set to day-first as for days@1")).to_be_visible()
     expect(page.get_by_text("in place of version 1 if it passes the gate")).to_be_visible()
     pick(page, "kmeans")
     expect(page.get_by_text("The new version starts over")).to_be_visible()
@@ -179,7 +179,7 @@ def test_a_job_that_failed_is_set_up_again_as_it_was(page, queueing):
     for fold, label, value in (
         ("Options", "Grid", "3x5"),
         ("Job settings", "Seed", "7"),
-        ("Rules", "No rule", "all"),
+        ("Rules", "Rules to drop", "all"),
     ):
         page.get_by_text(fold, exact=True).click()
         page.get_by_label(label).fill(value)
@@ -188,7 +188,8 @@ def test_a_job_that_failed_is_set_up_again_as_it_was(page, queueing):
 
     follow(page, "Set it up again")
 
-    shown = choices | {"Promote": "never", "Grid": "3x5", "Seed": "7", "Last line": "51", "No rule": "all"}
+    shown = choices | {"Promote": "never", "Grid": "3x5", "Seed": "7", "Last line": "51"}
+    shown["Rules to drop"] = "all"
     for label, value in shown.items():
         expect(page.get_by_label(label)).to_have_value(value)
     expect(page.get_by_role("radio", name="som", exact=True)).to_be_checked()
