@@ -117,9 +117,10 @@ export function formErrors(form, place) {
     const controls = namedControls(form, error, shown);
     for (const control of controls) control.setAttribute("aria-invalid", "true");
     controls.forEach(unfold);
-    const beside = controls.length === 1 && controls[0].closest(".field")?.querySelector(".fault");
-    fill(beside || place, shown);
-    if (beside) controls[0].focus();
+    const [first, ...others] = controls.filter((control) => control.closest(".field"));
+    const isBeside = first && !others.length;
+    fill(isBeside ? first.closest(".field").querySelector(".fault") : place, shown);
+    if (isBeside) first.focus();
     else shown.scrollIntoView({ block: "nearest" });
   };
 }

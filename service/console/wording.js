@@ -52,7 +52,11 @@ const reprIn = (mark) => {
 const REPR = re`(?<![^\s(\[=])(?:${reprIn("'")}|${reprIn('"')})`;
 const SHELL_WORD = re`'[^']*'(?:"'"'[^']*')*`;
 // Names go unquoted in lists of choices, and in the lines that describe a data set or list its rules.
-const USERS_TEXT = re`${REPR}|^(?: {2}|Left out |Labels, never used ).*|; choose from .*?(?=; or pass --fresh if |$)`;
+const USERS_TEXT = [
+  REPR,
+  "; choose from .*?(?=; or pass --fresh if |$)",
+  "^(?: {2}|Left out |Labels, never used ).*",
+].join("|");
 
 /** The text of a repr, unless it was cut or has characters that cannot be typed. */
 const fromRepr = (repr) =>
@@ -106,6 +110,8 @@ const setTo = (option, value) => instruction([{ option, value }]);
 const asSet = (flags) => listed(settingsOf(flags).map((own) => [fieldOf(own), " set to ", code(own.value)]));
 const variable = (flag) => code(`LATENTRY_${optionOf(flag).toUpperCase()}`);
 
+const SHEET = re`${REPR}(?: \([\d,]+ rows\))?`;
+
 /** A list of quoted names, each of which can be clicked to make it the Sheet. */
 const sheets = (list) =>
   list
@@ -121,7 +127,7 @@ const fromTemplate = (template) =>
     return (part[0] === "{" ? field : label)(part.slice(1, -1));
   });
 
-/** Each is a regular expression, and a template or a function of its match. The first that matches is used. */
+/** Each is a regular expression, and a template or a function of its match. An earlier one goes first. */
 const PHRASES = [
   // How a file is read
   [re`(?:(?:pass|use) |(?<=\bor ))(${FLAGS})`, (_, flags) => instruction(settingsOf(flags))],
@@ -131,18 +137,18 @@ const PHRASES = [
     re`(?<=cells show )${FLAGS}`,
     (flags) => settingsOf(flags).map((own) => ["that ", fieldOf(own), " is ", code(own.value)]),
   ],
+  [re`(?<=on the sheets |has records under )${SHEET}(?:, ${SHEET})*(?=(?: and others)?; pick one)`, sheets],
   [
-    re`(?<=on the sheets |has records under )((?:${REPR}(?: \([\d,]+ rows\))?(?:, | and others)?)+)(?=; pick one)`,
-    sheets,
+    re`(?<=There is no )(?:sheet|list|encoding)(?= ['"])`,
+    (word) => suggestion([{ option: word === "list" ? "sheet" : word }], word),
   ],
-  [
-    re`(?<=There is no )(?:sheet|list)(?= ['"])`,
-    (word) => suggestion([{ option: "sheet" }], word),
-  ],
-  [re`(?<=There is no )encoding(?= ['"])`, (word) => suggestion([{ option: "encoding" }], word)],
   [re`--sheet (${REPR}) reads those`, (_, name) => [setTo("sheet", fromRepr(name)), " to read those"]],
-  ["pick one with --sheet", "pick one as the {sheet}"],
-  [re`(?<=; )--(sheet|image-size|last-line|header-line) (picks|sets) another`, changeField],
+  ["(?<=pick one )with --sheet", "as the {sheet}"],
+  ["(?<=pick (?:its|another) )sheet with --sheet", "{sheet}"],
+  [
+    re`(?<=; )--(sheet|image-size|last-line|header-line) (pick|set)s another`,
+    (_, flag, verb) => ["use ", field(optionOf(flag)), ` to ${verb} another`],
+  ],
   ["--image-size is for", "{image_size} is for"],
   [
     re`pass (a smaller |a longer |)--(encoding|image-size|time-limit)(?=[.,])`,
@@ -231,6 +237,7 @@ const PHRASES = [
   [re`, so check --store and the working folder, or run \x60latentry train\x60`, ", so train one first"],
   [re`\x60GET /jobs\x60 and \x60latentry jobs\x60 list them`, "the Jobs page lists them"],
   ["send the file to POST /datasets and use its id", "upload the file again"],
+  [re`\x60latentry score --top\x60 ranks them all`, "to score them all, give the file to Try it"],
   [re`give \x60latentry report\x60 a file of them`, "train on more of them"],
 
   [USERS_TEXT, (text) => text],
@@ -244,8 +251,4 @@ function phraseAt(text, index) {
     const match = phrase.exec(text);
     if (match) return [match, words];
   }
-}
-
-function changeField(_, flag, verb) {
-  return ["use ", field(optionOf(flag)), ` to ${verb.slice(0, -1)} another`];
 }

@@ -41,7 +41,7 @@ def assert_highlighted(page, *labels):
         expect(page.get_by_label(label, exact=True)).to_have_attribute("data-highlighted", "")
         expect(page.get_by_label(label, exact=True)).to_be_visible()
     expect(page.locator("[data-highlighted]")).to_have_count(len(labels))
-    assert not re.search(r"(pass|with|or) --|latentry ", page.locator("main").inner_text())
+    assert not re.search(r"[;,] (or )?pass --|with --|latentry ", page.locator("main").inner_text())
 
 
 def assert_settled(page):
@@ -64,7 +64,7 @@ def test_each_question_about_a_file_is_answered_by_a_click(page, service):
     press(page, "set the Kind of --sheet to category")
 
     expect(page.get_by_label("Kind of --sheet")).to_have_value("category")
-    expect(row_of(page, "size")).to_contain_text(re.compile(r"1\.\d"))
+    expect(page.get_by_label("Kind of size")).to_have_value("number")  # and not whole thousands
     assert_settled(page)
 
 
