@@ -24,7 +24,8 @@ export function forOption(option, control, column) {
 }
 
 /** The field of one of the service's options, under the label by which messages name it. */
-export const optionField = (option, control, hint) => field(labelOf(option), forOption(option, control), hint);
+export const optionField = (option, control, hint) =>
+  field(labelOf(option), forOption(option, control), hint);
 
 export function textInput(value, onInput, attributes = {}, tag = "input") {
   const plain = { autocomplete: "off", autocapitalize: "off", spellcheck: "false" };

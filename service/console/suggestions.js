@@ -15,7 +15,7 @@ export const suggestedControls = (element) =>
 
 /** Opens each folded section that a control is in. */
 export function unfold(control) {
-  for (let part = control; (part = part.parentElement?.closest("details")); ) part.open = true;
+  for (let part = control; (part = part.parentElement?.closest("details"));) part.open = true;
 }
 
 /** Whether a control is part of the page as it is now. A folded one is. */

@@ -35,7 +35,7 @@ export function reword(text) {
 export function says(text, words) {
   const quotes = [...text.matchAll(pattern(USERS_TEXT, "g"))];
   const isQuoted = (at) => quotes.some(({ index, 0: quote }) => index < at && at < index + quote.length);
-  for (let at = -1; (at = text.indexOf(words, at + 1)) >= 0; ) if (!isQuoted(at)) return true;
+  for (let at = -1; (at = text.indexOf(words, at + 1)) >= 0;) if (!isQuoted(at)) return true;
   return false;
 }
 
@@ -102,7 +102,13 @@ function instruction(settings) {
   if (option === "kind" && column === undefined) return ["set its ", field(option), " to ", code(value)];
   if (typeof value === "boolean") return suggestion(settings, value ? "tick " : "untick ", label(option));
   if (["na", "ignore"].includes(option))
-    return suggestion(settings, "add ", listed(settings.map(({ value }) => code(value))), " to ", label(option));
+    return suggestion(
+      settings,
+      "add ",
+      listed(settings.map(({ value }) => code(value))),
+      " to ",
+      label(option),
+    );
   return suggestion(settings, "set ", listed(settings.map(fieldOf)), " to ", code(value));
 }
 
@@ -208,10 +214,16 @@ const PHRASES = [
   [re`^(.*more about single columns), which --json lists`, (_, line) => `${line}, which Overview lists`],
 
   // The index. Only the command line and Python add rows to one.
-  [re`train it with --index, or add rows with \x60latentry index [\w.-]+ DATA\x60`, "retrain it with [index] ticked"],
+  [
+    re`train it with --index, or add rows with \x60latentry index [\w.-]+ DATA\x60`,
+    "retrain it with [index] ticked",
+  ],
   ["pass --no-index", () => setTo("index", false)],
   ["with --no-index", "with [index] unticked"],
-  ["--no-index goes with neither --index nor --id; give one or the other", "An {id} needs {index} to be ticked"],
+  [
+    "--no-index goes with neither --index nor --id; give one or the other",
+    "An {id} needs {index} to be ticked",
+  ],
   ["cannot be the --id", "cannot be the {id}"],
   ["with this --id", "with it as the [id]"],
   ["The column of --id", "The {id}"],
@@ -228,7 +240,10 @@ const PHRASES = [
 
   // The service's own settings
   [re`raise --(max-[a-z-]+)`, (_, flag) => ["ask the service's operator to raise ", variable(flag)]],
-  [re`(?<=\(|within )(?:see )?--(max-job-(?:bytes|seconds))`, (_, flag) => ["the service's ", variable(flag)]],
+  [
+    re`(?<=\(|within )(?:see )?--(max-job-(?:bytes|seconds))`,
+    (_, flag) => ["the service's ", variable(flag)],
+  ],
   ["add it to --backbones", "allow it"],
   ["set keys, or pass --allow-no-keys", "ask its operator to set keys"],
   [re`pass --redis and run \x60latentry worker\x60`, "ask the service's operator to run a worker"],

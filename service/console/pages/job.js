@@ -45,7 +45,8 @@ export async function jobPage({ parts: [, id], signal }) {
     bar.value = job.progress;
     fill(chart, lossCard(job));
     // Redraw them only when they change, or a selection in them would be lost twice a second.
-    if (job.notes.join() !== shownNotes) fill(remarks, job.notes.length > 0 && card("Notes", notes(job.notes)));
+    if (job.notes.join() !== shownNotes)
+      fill(remarks, job.notes.length > 0 && card("Notes", notes(job.notes)));
     shownNotes = job.notes.join();
     if (job.finished) {
       if (document.activeElement === cancel) focusOn(statusLine);

@@ -45,7 +45,8 @@ export function columnsStep({ schema, labels }, plan, draft) {
   const beside = labelFields(labels, draft);
   if (schema.kind === "image") return card("Images", imageFacts(schema), beside);
   const about =
-    "The model learns from the inputs. A label scores and colours the results, or is what a supervised method predicts.";
+    "The model learns from the inputs. A label scores and colours the results, or is what a supervised " +
+    "method predicts.";
   const rows = allColumns(schema).map((column) => ({
     ...column,
     ...(column.name === draft.id ? { useControl: "Id" } : controls(column, draft)),
@@ -59,7 +60,10 @@ export function columnsStep({ schema, labels }, plan, draft) {
 function textHint({ left_out }) {
   const names = left_out.filter(({ content }) => content === "words").map(({ name }) => name);
   const settings = (column) => [{ option: "kind", column, value: "text" }];
-  const offers = names.map((name) => [" ", suggestion(settings(name), "Use ", h("strong", name), " as text")]);
+  const offers = names.map((name) => [
+    " ",
+    suggestion(settings(name), "Use ", h("strong", name), " as text"),
+  ]);
   return names.length > 0 && h("p.quiet", "The model can also learn from words.", offers);
 }
 
@@ -117,7 +121,7 @@ function keptColumns({ base, columns_of: model, columns, schema, labels, setting
   const about = !model
     ? "These settings give other columns than before. To choose among them, start over."
     : isBase
-      ? `A retrain keeps the columns of ${earlier}, so that its callers need not change. To choose others, start over.`
+      ? `A retrain keeps the columns of ${earlier}, for its callers' sake. To choose others, start over.`
       : `The inputs are those of ${earlier}, which this model is made from.`;
   const use = (column) => {
     if (settings.id && [column.name, column.in_file].includes(settings.id)) return "Id";

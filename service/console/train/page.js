@@ -24,8 +24,8 @@ import { Preview, readAgain } from "./preview.js";
 import { chooseIndex, similarStep } from "./similar.js";
 
 const ABOUT_RULES =
-  "Training finds the rules that the rows obey, such as total = price * quantity. Filled and synthetic rows " +
-  "keep to them, and a row that breaks one is an anomaly.";
+  "Training finds the rules that the rows obey, such as total = price * quantity. Filled and synthetic " +
+  "rows keep to them, and a row that breaks one is an anomaly.";
 
 export async function trainPage(view) {
   const { query, signal } = view;
@@ -126,7 +126,10 @@ export async function trainPage(view) {
   const name = textInput(draft.name, (text) => (draft.name = text), { "data-subject": "model name" });
   const [promote, ...others] = SETTINGS;
   const section = (title, names, about) => {
-    const element = folded(title, h("div.stack", about, schemaFields(only(properties, names), draft.settings)));
+    const element = folded(
+      title,
+      h("div.stack", about, schemaFields(only(properties, names), draft.settings)),
+    );
     element.open = names.some((name) => name in draft.settings);
     return element;
   };
@@ -218,7 +221,13 @@ async function sameData(model, { query: { index }, signal }) {
   if (!job) return null;
   // It is the same file, so the settings that describe that file still hold.
   const reading = JSON.stringify(Draft.fileSettings(job.settings));
-  const href = link("train", { model: model.name, dataset: job.dataset, file: job.file_name, reading, index });
+  const href = link("train", {
+    model: model.name,
+    dataset: job.dataset,
+    file: job.file_name,
+    reading,
+    index,
+  });
   return h("p", h("a", { href }, `Or use the data of version ${model.version} again`));
 }
 
