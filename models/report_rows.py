@@ -97,6 +97,8 @@ class ReportRows:
         ids = {name: cells[name] for name in id_columns if name in cells}
         if origin.id_name and origin.ids is not None:
             ids = {origin.id_name: list(map(as_cell_text, origin.ids[at].tolist()))}
+        elif not ids and (name := manifest.recipe.id) and name in dataset.labels:  # an array of an .npz
+            ids = {name: list(map(as_cell_text, dataset.labels[name][at].tolist()))}
         id_name = _best_id(ids, manifest)
         return cls(
             values,

@@ -1,8 +1,7 @@
 """The Anomalies section: the scores' distribution, and the most anomalous rows with the cell at fault."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from ..page import charts, images
 from ..page.blocks import Cell, Chart, Charts, Content, Finding, Strip, Strips, Table, doubt, number, trust
 from .tables import ShownRow, row_table, written_text
 
-_SHOWN_ROWS = 10  # a table's further odd rows are folded away
+_SHOWN_ROWS = 10  # further odd rows are folded away
 _THRESHOLDS = (0.5, 0.8, 1, 1.2, 1.5, 2)
 _MIN_CHECK_ROWS, _MAX_CHECK_ROWS = 20, 2000
 _MAX_ANOMALY_RATE = 0.05  # where 1% is the aim
@@ -111,17 +110,21 @@ def _places(rows: ReportRows, at: np.ndarray) -> dict[str, list[str]]:
     places = {}
     if rows.lines is not None:
         places["Line"] = list(map(str, rows.lines[at]))
-    elif rows.positions is not None and (rows.cells or not rows.ids):  # a file or a user has only its name
+    elif rows.positions is not None and _is_numbered(rows):
         places["Row"] = list(map(str, rows.positions[at]))
     if rows.id_name and rows.ids:
-        heading = f"{rows.id_name} (id)" if rows.id_name in places else rows.id_name
+        heading = f"{rows.id_name} (id)" if rows.id_name in (*places, "Score") else rows.id_name
         places[heading] = [truncate(rows.ids[row], 200) for row in at]
     return places
 
 
-def _numbering(rows: ReportRows, places: dict[str, list[str]], noun: str) -> str:
-    is_numbered = rows.lines is None and "Row" in places
-    return f" {noun.capitalize()}s are counted from 0, in the order read." if is_numbered else ""
+def _is_numbered(rows: ReportRows) -> bool:
+    """Whether the rows go by their positions. An image file or a user has only its name."""
+    return rows.lines is None and rows.positions is not None and bool(rows.cells or not rows.ids)
+
+
+def _numbering(rows: ReportRows, noun: str) -> str:
+    return f" {noun.capitalize()}s are counted from 0, in the order read." if _is_numbered(rows) else ""
 
 
 def _oddest_rows(context: ReportContext, rows: ReportRows, at: np.ndarray, scores: np.ndarray) -> Content:
@@ -146,13 +149,13 @@ def _oddest_rows(context: ReportContext, rows: ReportRows, at: np.ndarray, score
 
     # A wide table keeps the columns at fault, and then the others of the rules that are broken.
     in_rules = {name for rule in reasons["rule"][:, 0] if rule != NONE for name in rules[rule].columns}
-    preferred = reasons["column"][:, 0].tolist()
+    preferred = reasons["column"][:_SHOWN_ROWS, 0].tolist()
     preferred += [index for index, column in enumerate(context.columns) if column.name in in_rules]
-    table = partial(row_table, context, [*places, "Score", "At fault"], preferred=preferred)
-    caption = f"The cells at fault are marked.{_numbering(rows, places, 'row')}"
-    yield table(groups[:_SHOWN_ROWS], "The oddest rows", caption)
-    if further := groups[_SHOWN_ROWS:]:
-        yield replace(table(further, f"The next {plural(len(further), 'odd row')}"), folded=True)
+    leads, caption = (
+        [*places, "Score", "At fault"],
+        f"The cells at fault are marked.{_numbering(rows, 'row')}",
+    )
+    yield from _folding(row_table(context, leads, groups, "The oddest rows", caption, preferred), "row")
 
 
 def _fault(context: ReportContext, reason: np.void, written: Sequence[str]) -> tuple[str, str]:
@@ -177,25 +180,43 @@ def _describe(context: ReportContext, reason: np.void, written: Sequence[str]) -
 
 
 def _oddest_images(context: ReportContext, rows: ReportRows, at: np.ndarray, scores: np.ndarray) -> Content:
-    schema, at, texts = context.schema, at[:_SHOWN_ROWS], [f"{score:.2f}" for score in scores[:_SHOWN_ROWS]]
+    schema, shown = context.schema, at[:_SHOWN_ROWS]
     assert schema.kind == "image"
-    values, places = rows.values[at].astype(schema.dtype), _places(rows, at)
+    values, places = rows.values[shown].astype(schema.dtype), _places(rows, at)
+    ranks, texts = [f"#{rank + 1}" for rank in range(len(at))], [f"{score:.2f}" for score in scores]
     expected, errors = context.engine.infer("reconstruct", ["outputs", "column_errors"], values).values()
     strips = [
-        Strip("Image", images.thumbnails(schema, values), next(iter(places.values()), ())),
+        Strip("Image", images.thumbnails(schema, values), ranks if places else ()),
         Strip("Expected", images.thumbnails(schema, expected)),
         Strip("Fault and score", images.error_maps(schema, errors), texts),
     ]
-    caption = f"Bright pixels are those at fault.{_numbering(rows, places, 'image')}"
-    yield Strips(strips, title="The oddest images", caption=caption)
+    yield Strips(strips, title="The oddest images", caption="Bright pixels are those at fault.")
+    if places:  # in a table, since a file's name does not fit under its image
+        columns = {"Image": list(map(Cell, ranks)), **places, "Score": list(map(number, texts))}
+        yield from _listing(context, rows, columns, "Where they are")
 
 
 def _oddest_users(context: ReportContext, rows: ReportRows, at: np.ndarray, scores: np.ndarray) -> Content:
-    if places := _places(rows, at := at[:_SHOWN_ROWS]):
+    if places := _places(rows, at):
         counts = np.count_nonzero(~np.isnan(rows.values[at]), axis=1)
-        table = [
-            [*(cells[rank] for cells in places.values()), number(f"{scores[rank]:.2f}"), number(f"{count:,}")]
-            for rank, count in enumerate(counts)
-        ]
-        caption = _numbering(rows, places, context.noun).strip()
-        yield Table([*places, "Score", "Ratings"], table, title="The oddest users", caption=caption)
+        figures = {
+            "Score": [number(f"{score:.2f}") for score in scores],
+            "Ratings": [number(f"{count:,}") for count in counts],
+        }
+        yield from _listing(context, rows, places | figures, "The oddest users")
+
+
+def _listing(
+    context: ReportContext, rows: ReportRows, columns: Mapping[str, Sequence[Cell | str]], title: str
+) -> Content:
+    lines = list(zip(*columns.values(), strict=True))
+    table = Table(list(columns), lines, title=title, caption=_numbering(rows, context.noun).strip())
+    yield from _folding(table, context.noun)
+
+
+def _folding(table: Table, noun: str) -> Content:
+    """The table's first rows, and then the others, folded away."""
+    yield replace(table, rows=table.rows[:_SHOWN_ROWS])
+    if further := table.rows[_SHOWN_ROWS:]:
+        title = f"The next {plural(len(further), f'odd {noun}')}"
+        yield replace(table, rows=further, title=title, caption="", folded=True)

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 from latentry.models.clusters.summary import CLUSTERS
+from latentry.models.manifest import REPORT_ROWS
 
 
 def republish(store, model, into=None, **changes):
     """Store a copy of `model` as a new version, with `changes` to its manifest."""
     manifest = store.manifest(model)
     files = store.files(manifest)
-    if changes.get("format") == 1:  # which had no description of the clusters
-        files.pop(CLUSTERS, None)
+    if changes.get("format") == 1:  # which had no description of the clusters, and no rows for reports
+        files = {name: content for name, content in files.items() if name not in (CLUSTERS, REPORT_ROWS)}
     return (into or store).publish(manifest.model_copy(update=changes), files)
 
 

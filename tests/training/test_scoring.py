@@ -12,6 +12,7 @@ from latentry.training import scoring, train
 from latentry.training.export.quantize import quantize
 from support import samples
 from support.reports import checked_report
+from support.stores import republish
 
 QUICK = {"method": "pca", "latent": 2}
 
@@ -84,9 +85,7 @@ def test_the_report_lists_them_by_line_and_id_with_their_own_cells(trained, file
 
 
 def test_a_version_without_them_is_reported_on_its_held_out_rows(trained, store):
-    manifest = trained.manifest("shop")
-    files = {name: content for name, content in trained.files(manifest).items() if name != REPORT_ROWS}
-    store.publish(manifest, files)
+    republish(trained, "shop", store, format=1)
     page = checked_report(store, "shop@1")
     assert "Of all 750 held-out rows" in page.found and "Line" not in oddest(page)[0]
 
@@ -161,8 +160,17 @@ def test_images_go_by_their_file_names(store, tmp_path):
     for at, image in enumerate(images):
         (folder / f"{at:03}.png").write_bytes(samples.png(image))
     train(folder, "digits", store=store, **QUICK)
-    strips = checked_report(store, "digits").sections["anomalies"].block("The oddest images")
-    assert strips.texts("small")[0] == "077.png"
+    first = checked_report(store, "digits").sections["anomalies"].block("Where they are").table()[0]
+    assert (first["Image"].text, first["file"].text) == ("#1", "077.png")
+
+
+def test_an_array_of_an_npz_can_give_the_ids(store, tmp_path):
+    np.savez(file := tmp_path / "digits.npz", x=samples.digits(100), name=[f"n{at}" for at in range(100)])
+    train(file, "digits", store=store, id="name", **QUICK)
+    rows = stored(store, "digits")
+    assert rows.ids == [f"n{at}" for at in rows.positions] and not rows.labels
+    listed = checked_report(store, "digits", file).sections["anomalies"].block("Where they are").table()
+    assert listed[0]["name"].text == rows.ids[rows.scores.argmax()]
 
 
 def test_wide_rows_are_stored_within_a_size_and_by_a_model_with_no_score(store, monkeypatch):
