@@ -1,12 +1,13 @@
 """Drift detection: how far recent rows are from the training data, by column, cluster and anomaly rate."""
 
+from functools import cached_property
 from math import sqrt
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from ..data.schema import Schema
+from ..data.schema import Column, Schema
 from ..data.schema.column_set import with_blanks
 from ..data.schema.dates import YEAR
 from ..metrics.distributions import population_stability_index
@@ -48,7 +49,7 @@ class Baseline(BaseModel):
         """Fit the bins to a sample of the encoded training rows `(rows, width)`, and count it."""
         limit = min(_MAX_TRAINING_ROWS, max(1000, _MAX_TRAINING_CELLS // engine.width))
         sample = values[np.random.default_rng(0).permutation(len(values))[:limit]].astype(engine.schema.dtype)
-        features = _monitored_features(engine.schema, sample)
+        features = monitored_features(engine.schema, sample)
         columns = engine.schema.columns if engine.schema.kind == "table" else []
         counts = {each.name: value_counts(features[each.name]) for each in columns if each.kind == "category"}
         baseline = cls(
@@ -71,12 +72,11 @@ class Baseline(BaseModel):
         counts, ranges = self._count_cells(engine.schema, values), []
         histograms, training = self.histograms(counts), self.histograms(np.array(self.counts))
         for at, column in enumerate(engine.schema.columns if engine.schema.kind == "table" else ()):
-            is_date = column.kind == "datetime" and not column.is_time_of_day
             own, before = histograms.columns[at, :-1], training.columns[at, :-1]
-            if is_date if self.advancing is None else column.name in self.advancing:
+            if self.advances(column):
                 _pool(own, before, np.zeros(len(own), int))
                 ranges.append(self._training_range(at, column.kind, before))
-            elif is_date:
+            elif _is_date(column):
                 _pool(own, before, _date_pools(self.edges[at], len(own)))
         # Format 1 scores a later date as an anomaly, and counted its training rows at their real dates.
         is_format_1 = self.advancing is None
@@ -97,19 +97,41 @@ class Baseline(BaseModel):
         end = 2 + len(self.names) * _BINS
         return _Histograms(counts[0], counts[1], counts[2:end].reshape(-1, _BINS), counts[end:])
 
+    def advances(self, column: Column) -> bool:
+        """Whether the column moves with the calendar, so that only its blanks are compared."""
+        return _is_date(column) if self.advancing is None else column.name in self.advancing
+
+    def quantiles(self, at: int, levels: np.ndarray) -> np.ndarray:
+        """A column's training quantiles, at levels that its edges are at. Empty if it was blank."""
+        edges = np.array(self.edges[at])
+        totals = self._training.columns[at, :-1].cumsum()
+        if not len(edges) or not totals[-1]:
+            return edges[:0]
+        # An edge between two cells has up to one row fewer below it than its level says.
+        return edges[totals.searchsorted(levels * totals[-1] - 1).clip(1, len(edges) - 1)]
+
+    def category_bins(self, at: int) -> dict[int, int]:
+        """The bin of each encoded category or boolean that has one. Bin 0 is for unknown values."""
+        codes = self.commonest.get(self.names[at], self.edges[at][1:])
+        return {int(code): own for own, code in enumerate(codes, 1) if code >= 0}
+
     def real_values(self, at: int) -> list[float]:
         """A column's least training cell, and its greatest too if the bins end there."""
         if not (edges := self.edges[at]):
             return []
-        counts = self.histograms(np.array(self.counts)).columns[at]
+        counts = self._training.columns[at]
         least = float(np.nextafter(edges[0], np.inf))
         return [least] if counts[len(edges) : -1].any() else [least, edges[-1]]
+
+    @cached_property
+    def _training(self) -> _Histograms:
+        return self.histograms(np.array(self.counts))
 
     def _count_cells(self, schema: Schema, values: np.ndarray) -> np.ndarray:
         """A vector of counts that has only the rows and each column's histogram."""
         counts = np.zeros(2 + len(self.names) * _BINS + self.clusters)
         counts[0], columns = len(values), self.histograms(counts).columns
-        for at, (name, cells) in enumerate(_monitored_features(schema, values).items()):
+        for at, (name, cells) in enumerate(monitored_features(schema, values).items()):
             if (commonest := self.commonest.get(name)) is None:
                 bins = np.searchsorted(self.edges[at], cells)
             else:
@@ -122,6 +144,10 @@ class Baseline(BaseModel):
         commonest = self.commonest.get(self.names[at])
         values = np.array(self.edges[at] if commonest is None else [-1, *commonest], float)
         return TrainingRange(at, kind, values, counts[: len(values)])
+
+
+def _is_date(column: Column) -> bool:
+    return column.kind == "datetime" and not column.is_time_of_day
 
 
 def _pool(counts: np.ndarray, training: np.ndarray, pools: np.ndarray) -> None:
@@ -139,7 +165,7 @@ def _date_pools(edges: list[float], bins: int) -> np.ndarray:
     return np.searchsorted(cuts[1:], np.arange(bins))
 
 
-def _monitored_features(schema: Schema, values: np.ndarray) -> dict[str, np.ndarray]:
+def monitored_features(schema: Schema, values: np.ndarray) -> dict[str, np.ndarray]:
     """A table's columns, or two summary statistics of each image or user, as one cell there says little."""
     if schema.kind == "ratings":
         return schema.summary_stats(values)
@@ -169,12 +195,43 @@ class Shift(BaseModel):
     psi: float = Field(description="The population stability index, less what chance alone would give.")
 
 
+class Quantiles(BaseModel):
+    """A column's median, and the cells that the middle 80% of it lie between."""
+
+    p10: int | float | str
+    median: int | float | str
+    p90: int | float | str
+
+
+class CategoryShare(BaseModel):
+    """A category's share of the recent rows, and of the training rows."""
+
+    value: str | bool | int | float | None
+    share: float
+    training_share: float
+
+
 class ColumnShift(Shift):
-    """The drift of one column, and its share of missing values."""
+    """The drift of one column: its missing values, and its quantiles or its categories."""
 
     name: str
     missing: float
     training_missing: float
+    change: str | None = Field(default=None, description="How it drifted, and any new categories, in words.")
+    direction: Literal["higher", "lower", "wider", "narrower"] | None = Field(
+        default=None, description="Which way a drifted number, date or duration went."
+    )
+    quantiles: Quantiles | None = Field(default=None, description="Of recent rows, estimated.")
+    training_quantiles: Quantiles | None = None
+    categories: list[CategoryShare] = Field(
+        default=[], description="The commonest in training, the one that changed most first."
+    )
+    new_categories: list[CategoryShare] = Field(
+        default=[], description="Values that training never saw, once five rows have had them."
+    )
+    unknown: float | None = Field(
+        default=None, description="The share of rows with a value that training never saw, named or not."
+    )
 
 
 class ClusterShift(Shift):

@@ -458,7 +458,7 @@ def _is_finite(values: np.ndarray) -> bool:
 
 
 def split_rows(rows: Rows, size: int) -> list[Rows]:
-    """`rows` as consecutive views of at most `size` rows. The first carries the warnings."""
+    """`rows` as consecutive views of at most `size` rows. The first has the warnings and `unknown`."""
     if len(rows.values) <= size:
         return [rows]
     return [
@@ -466,6 +466,7 @@ def split_rows(rows: Rows, size: int) -> list[Rows]:
             rows,
             values=rows.values[start : start + size],
             warnings=[] if start else rows.warnings,
+            unknown=() if start else rows.unknown,
             given=rows.given and rows.given[start : start + size],
             kept={column: cells[start : start + size] for column, cells in rows.kept.items()},
         )

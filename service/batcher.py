@@ -16,6 +16,7 @@ from ..api.errors import BrokenBundle, InvalidInput, Unavailable
 from ..api.operations import GenerateOptions, Options
 from ..data.result import Fields, Result, concat_fields
 from ..data.schema import Rows
+from ..data.schema.rows import UnknownCells
 from ..models.engine import Engine
 from .executors import ThreadPool, yield_to_loop
 from .inputs import view_as_rows
@@ -82,11 +83,11 @@ class Batcher:
         graph: str,
         fields: Sequence[str],
         threads: ThreadPool,
-        observe: Callable[[np.ndarray], None],
+        observe: Callable[[np.ndarray, UnknownCells], None],
         *,
         in_thread: bool = False,
     ) -> None:
-        """`observe` is shown every encoded row that is answered.
+        """`observe` is shown every encoded row that is answered, and the cells of its unknown categories.
 
         `in_thread` is for work that runs more graphs, whose time depends on what the rows hold.
         """
@@ -195,17 +196,19 @@ class Batcher:
             return [engine.generation_result(chunks[0], share) for share in _split(fields, batch)]
         if len(batch) == 1:  # the usual case, which needs no joining or splitting
             rows, first = self._encode(batch[0]), batch[0][0]
-            return [engine.finish(self._infer(rows.values, first.first_row), rows, first.options)]
+            fields = self._infer(rows.values, rows.unknown, first.first_row)
+            return [engine.finish(fields, rows, first.options)]
         encoded = [self._encode(group) for group in batch]
-        shares = _split(self._infer(np.concatenate([rows.values for rows in encoded]), 0), batch)
+        unknown = [cells for rows in encoded for cells in rows.unknown]
+        shares = _split(self._infer(np.concatenate([rows.values for rows in encoded]), unknown, 0), batch)
         return list(map(engine.finish, shares, encoded, [group[0].options for group in batch]))
 
-    def _infer(self, values: np.ndarray, first_row: int) -> Fields:
+    def _infer(self, values: np.ndarray, unknown: UnknownCells, first_row: int) -> Fields:
         # Checking the values here, once a batch, costs each request next to nothing.
         has_missing = self.engine.schema.check(values, first_row)
         values = np.ascontiguousarray(values, self._dtype)
         fields = self.engine.infer(self.graph, self.fields, values, has_missing)
-        self._observe(values)
+        self._observe(values, unknown)
         return fields
 
     def _encode(self, group: list[Entry]) -> Rows:

@@ -7,23 +7,39 @@ counts and thrown away. Only the counts are kept, and older ones decay.
 import asyncio
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from math import exp
-from typing import Any
+from typing import Any, TypedDict
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ..api.errors import LatentryError
+from ..data.schema.rows import UnknownCells
 from ..models.drift import Baseline, Drift, detect_drift
+from ..models.drift_changes import QuantileSketch, describe_changes
 from ..models.engine import Engine
 from ..models.manifest import BASELINE
+from .new_categories import NewCategories
 
 _PROCESSOR_SHARE = 0.005
 _SAMPLE_ROWS, _SAMPLE_CELLS = 2000, 2**18
 # A count's weight falls to 1/e after this many more sampled rows, or this much time.
 _DECAY_ROWS, _DECAY_SECONDS = 2000, 6 * 3600
+_MIN_COUNT = 0.005  # of a bin of the sketch that is worth sharing
+
+
+class SharedCounts(TypedDict):
+    """One process's counts of a version's traffic, as JSON. Those of several processes add up."""
+
+    counts: list[float]  # see `Baseline.count`
+    sketch: tuple[list[int], list[float]]  # the flat index and the count of each bin that is not empty
+    new_categories: list[tuple[int, str, float]]  # see `NewCategories.named`
+
+
+_Snapshots = list[dict[str, SharedCounts]]  # for each process, by bundle
 
 
 class RowSample:
@@ -74,38 +90,64 @@ class _VersionCounts:
     """One version's current sample, and the decayed counts of its earlier ones."""
 
     def __init__(self, width: int) -> None:
-        self.sample = RowSample(max(16, min(_SAMPLE_ROWS, _SAMPLE_CELLS // width)))
-        self.counts: np.ndarray | None = None
-        self._baseline: Baseline | None = None
+        self._sample = RowSample(max(16, min(_SAMPLE_ROWS, _SAMPLE_CELLS // width)))
+        self._new_categories = NewCategories()
+        self._counts: tuple[np.ndarray, np.ndarray] | None = None  # the baseline's, and the sketch's
+        self.shared: SharedCounts | None = None  # as last counted
+        self._bins: tuple[Baseline, QuantileSketch] | None = None
         self._counted_at, self._counting = time.monotonic(), threading.Lock()
 
-    def baseline(self, engine: Engine) -> Baseline:
-        """The counts of the training data, read on first use."""
-        self._baseline = self._baseline or Baseline.model_validate_json(engine.read(BASELINE))
-        return self._baseline
+    def observe(self, values: np.ndarray, unknown: UnknownCells) -> None:
+        """Take note of encoded rows that were answered."""
+        self._sample.offer(values)
+        if unknown:
+            self._new_categories.offer(unknown)
+
+    def bins(self, engine: Engine) -> tuple[Baseline, QuantileSketch]:
+        """The counts of the training data and the finer bins around them, read on first use."""
+        if self._bins is None:
+            baseline = Baseline.model_validate_json(engine.read(BASELINE))
+            self._bins = baseline, QuantileSketch(engine.schema, baseline)
+        return self._bins
 
     def count(self, engine: Engine) -> None:
         """Decay the counts, and add the sample to them."""
         with self._counting:
-            values, now = self.sample.take(), time.monotonic()
-            decay, self._counted_at = (now - self._counted_at) / _DECAY_SECONDS, now
+            values, now = self._sample.take(), time.monotonic()
+            rows, seconds, self._counted_at = (
+                0 if values is None else len(values),
+                now - self._counted_at,
+                now,
+            )
+            kept = exp(-seconds / _DECAY_SECONDS - rows / _DECAY_ROWS)
+            schema = engine.schema
+            unknown = schema.unknown_at(values) if values is not None and schema.kind == "table" else {}
+            self._new_categories.count(kept, {at: len(own) for at, own in unknown.items()})
+            if self._counts:
+                self._counts = self._counts[0] * kept, self._counts[1] * kept
             if values is not None:
-                earlier = 0 if self.counts is None else self.counts * exp(-decay - len(values) / _DECAY_ROWS)
-                self.counts = earlier + self.baseline(engine).count(engine, values)
-            elif self.counts is not None:
-                self.counts = self.counts * exp(-decay)
+                (baseline, sketch), (counts, fine) = self.bins(engine), self._counts or (0, 0)
+                self._counts = counts + baseline.count(engine, values), fine + sketch.count(values)
+            if self._counts:
+                counts, fine = self._counts[0].round(2), self._counts[1].ravel()
+                filled = np.flatnonzero(fine >= _MIN_COUNT)
+                self.shared = SharedCounts(
+                    counts=counts.tolist(),
+                    sketch=(filled.tolist(), fine[filled].astype(float).round(2).tolist()),
+                    new_categories=self._new_categories.named(),
+                )
 
 
 class DriftMonitor:
     """Measures the drift of every loaded version. `others` gives the other processes' snapshots."""
 
-    def __init__(self, others: Callable[[], Iterable[dict[str, list[float]]]]) -> None:
+    def __init__(self, others: Callable[[], Iterable[dict[str, SharedCounts]]]) -> None:
         self._others = others
         self._versions: WeakKeyDictionary[Engine, _VersionCounts] = WeakKeyDictionary()
 
-    def observer(self, engine: Engine) -> Callable[[np.ndarray], None]:
+    def observer(self, engine: Engine) -> Callable[[np.ndarray, UnknownCells], None]:
         """The function to call with the encoded rows that `engine` has answered."""
-        return self._counts_of(engine).sample.offer
+        return self._counts_of(engine).observe
 
     async def count_forever(self) -> None:
         """Count the samples, as often as the share of the processor allows."""
@@ -118,37 +160,55 @@ class DriftMonitor:
         """A version's drift: over this process's rows up to now, and the others' as last counted."""
         version = self._counts_of(engine)
         await asyncio.to_thread(version.count, engine)
-        return await asyncio.to_thread(self._judge, engine, version, list(self._others()))
+        return await asyncio.to_thread(_explain, engine, version, list(self._others()))
 
     async def reports(self, engines: Iterable[Engine]) -> list[Drift]:
         """The drift of those of `engines` that have had requests, as last counted."""
         others, reports = list(self._others()), []
         for engine in engines:
             version = self._counts_of(engine)
-            if version.counts is not None or any(engine.manifest.bundle in shared for shared in others):
+            if version.shared or any(engine.manifest.bundle in shared for shared in others):
                 with suppress(LatentryError):
-                    reports.append(await asyncio.to_thread(self._judge, engine, version, others))
+                    reports.append(await asyncio.to_thread(_judge, engine, version, others))
         return reports
 
-    def snapshot(self) -> dict[str, list[float]]:
+    def snapshot(self) -> dict[str, SharedCounts]:
         """The counts of each bundle, for the other processes."""
-        counted = ((engine, version.counts) for engine, version in self._versions.items())
-        return {
-            engine.manifest.bundle: counts.round(2).tolist()
-            for engine, counts in counted
-            if counts is not None
-        }
+        return {engine.manifest.bundle: own.shared for engine, own in self._versions.items() if own.shared}
 
     def _counts_of(self, engine: Engine) -> _VersionCounts:
         if engine not in self._versions:
             self._versions[engine] = _VersionCounts(engine.width)
         return self._versions[engine]
 
-    def _judge(self, engine: Engine, version: _VersionCounts, others: list[dict[str, list[float]]]) -> Drift:
-        manifest, baseline = engine.manifest, version.baseline(engine)
-        parts = [version.counts, *(shared.get(manifest.bundle) for shared in others)]
-        counts = sum((np.asarray(part) for part in parts if part is not None), np.zeros(len(baseline.counts)))
-        return detect_drift(manifest.name, manifest.version, baseline, counts)
+
+def _parts(engine: Engine, version: _VersionCounts, others: _Snapshots) -> list[SharedCounts]:
+    return list(filter(None, [version.shared, *(shared.get(engine.manifest.bundle) for shared in others)]))
+
+
+def _total(baseline: Baseline, parts: list[SharedCounts]) -> np.ndarray:
+    return sum((np.asarray(part["counts"]) for part in parts), np.zeros(len(baseline.counts)))
+
+
+def _judge(engine: Engine, version: _VersionCounts, others: _Snapshots) -> Drift:
+    """Whether the traffic of all processes has drifted."""
+    baseline = version.bins(engine)[0]
+    counts = _total(baseline, _parts(engine, version, others))
+    return detect_drift(engine.name, engine.manifest.version, baseline, counts)
+
+
+def _explain(engine: Engine, version: _VersionCounts, others: _Snapshots) -> Drift:
+    """As `_judge`, with how each column has changed."""
+    (baseline, sketch), parts = version.bins(engine), _parts(engine, version, others)
+    counts, fine = _total(baseline, parts), np.zeros(sketch.shape, np.float32)
+    new: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for part in parts:
+        fine.ravel()[part["sketch"][0]] += part["sketch"][1]
+        for at, name, weight in part["new_categories"]:
+            new[baseline.names[at]][name] += weight
+    drift = detect_drift(engine.name, engine.manifest.version, baseline, counts)
+    describe_changes(drift, engine.schema, baseline, counts, (sketch, fine), new)
+    return drift
 
 
 def _count_all(versions: list[tuple[Engine, _VersionCounts]]) -> None:

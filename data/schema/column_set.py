@@ -1,5 +1,6 @@
 """What follows from all of a table's columns together, and the checks on their encoded rows."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -172,11 +173,13 @@ class ColumnSet(FrozenModel):
         return self.columns[at].kind in CHOICE_KINDS
 
     def warn_of_unknown(self, rows: Rows, given: Callable[[int, list[int]], list[Any]], place: Place) -> None:
-        """Add warnings of the unknown categories in `rows`. `given(column, rows)` fetches the raw cells."""
+        """Count the unknown categories in `rows`, and warn. `given(column, rows)` fetches the raw cells."""
         first_rows: dict[tuple[int, Any], int] = {}
         for index, at in self.unknown_at(rows.values).items():
             if index not in self.withheld_at:  # The warning would suggest someone else's value.
-                for row, cell in zip(at, given(index, at), strict=True):
+                cells = given(index, at)
+                rows.unknown = [*rows.unknown, (index, Counter(cells))]
+                for row, cell in zip(at, cells, strict=True):
                     first_rows.setdefault((index, cell), row)
         if not first_rows:
             return

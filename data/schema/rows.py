@@ -1,5 +1,6 @@
 """What every kind of schema shares: the `Rows` that it encodes to, their checks, and its base class."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -19,6 +20,8 @@ RowForm = Literal["objects", "arrays", "flat", "nested", "files", "lines"]
 """How rows were given. `flat`, `nested` and `files` are images, and `lines` are ratings in long format."""
 Place = Callable[[int], str]
 """Names a row of a batch, by its index, at the start of a message: "Row 3" or "Line 5 of a.csv"."""
+UnknownCells = Sequence[tuple[int, Counter[Any]]]
+"""Columns' positions, each with the number of rows that have each of its unknown categories."""
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 FEW_ROWS = 24
@@ -54,6 +57,8 @@ class Rows:
     """Whether `kept` has all of a table's columns, for `keep=*`."""
     is_untyped: bool = False
     """Whether they are from a file such as CSV, in which every cell is text."""
+    unknown: UnknownCells = ()
+    """The cells behind the unknown categories in `values`, for drift. Withheld columns have none."""
     lines: np.ndarray | None = None
     """Each row's line, where the general reader found them in a text file or a sheet."""
 

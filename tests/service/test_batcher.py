@@ -30,7 +30,7 @@ def watched(shared_store):
     engine.sessions["encode"] = counting
     released.set()
     with ThreadPool(2) as threads:
-        yield Batcher(engine, "encode", ["codes"], threads, observe=lambda _: None), batches, released
+        yield Batcher(engine, "encode", ["codes"], threads, observe=lambda *_: None), batches, released
 
 
 class Unencoded(Entry):
@@ -182,7 +182,7 @@ def test_work_that_runs_more_graphs_stays_off_the_event_loop_however_quick_it_is
 
     async def explain(threads):
         fields = engine.graph_outputs(SCORE, options)
-        batcher = Batcher(engine, "reconstruct", fields, threads, observe=lambda _: None, in_thread=True)
+        batcher = Batcher(engine, "reconstruct", fields, threads, observe=lambda *_: None, in_thread=True)
         for _ in range(10):
             await batcher.run(options, Rows(samples.readings(1), "arrays"), 1)
 
