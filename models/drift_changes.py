@@ -100,7 +100,7 @@ def _compare_quantiles(
     shift: ColumnShift, column: Column, before: np.ndarray, after: np.ndarray
 ) -> list[str]:
     """Set the quantiles and the direction, and return the latter in words."""
-    before, after = _rounded(column, before, is_exact=True), _rounded(column, after)
+    before, after = _tidy(column, before), _tidy(column, after)
     shift.training_quantiles, shift.quantiles = (_as_cells(column, own) for own in (before, after))
     if not shift.drifted:
         return []
@@ -109,7 +109,7 @@ def _compare_quantiles(
     up, down = {"datetime": ("Later", "Earlier"), "duration": ("Longer", "Shorter")}.get(
         column.kind, ("Higher", "Lower")
     )
-    most = f"the middle 80% went from {old[0]} to {old[2]}, and now goes from about {new[0]} to {new[2]}"
+    most = f"the middle 80% was {old[0]} to {old[2]}, and is now about {new[0]} to {new[2]}"
     has_moved = abs(moves[1]) > _MIN_MOVE * spread
     is_two_sided = moves[0] * moves[2] < 0 and np.abs(moves).argmin() == 1  # the median moved least
     if has_moved and not is_two_sided:
@@ -157,12 +157,9 @@ def _share_change(subject: str, before: float, after: float) -> str:
     return f"{subject} {'rose' if after > before else 'fell'} from {percent(before)} to {percent(after)}"
 
 
-def _rounded(column: Column, values: np.ndarray, *, is_exact: bool = False) -> np.ndarray:
-    """Quantiles on the column's own steps. Those that lie between two cells have no endless digits."""
-    if column.kind != "number":
-        return np.rint(values)
-    digits = 3 - floor(log10(np.ptp(values) or abs(values[1]) or 1))
-    return values.round(max(digits, 0)) if is_exact else values
+def _tidy(column: Column, values: np.ndarray) -> np.ndarray:
+    """Quantiles that are whole where the column is, and free of floating-point noise and of -0."""
+    return np.array([float(f"{own:.13g}") if column.kind == "number" else round(own) for own in values]) + 0.0
 
 
 def _as_cells(column: Column, values: np.ndarray) -> Quantiles:

@@ -21,7 +21,7 @@ export const USES = { input: "Input", label: "Label", ignore: "Ignore" };
 /** The parts of a `table` of `allColumns` that say what each holds. */
 export const COLUMN_FACTS = [
   ["Column", ({ name }) => h("strong", name)],
-  ["Holds", (column) => h("span.quiet", contents(column)), "wide"],
+  ["Holds", (column) => h("span.quiet", contents(column))],
   ["Gaps", ({ missing }) => (missing ? percent(missing) : ""), "number wide"],
 ];
 
@@ -48,7 +48,7 @@ export function imageFacts({ shape: [height, width, channels = 1], pixel_range: 
   return facts([
     ["Size", `${width} × ${height} pixels`],
     ["Channels", channels],
-    ["Pixel range", `${number(low)} to ${number(high)}`],
+    ["Pixel range", `${cell(low)} to ${cell(high)}`],
   ]);
 }
 
@@ -56,7 +56,7 @@ export function ratingFacts({ user, item, rating, items, levels }) {
   return facts([
     ["Columns", `${user}, ${item} and ${rating}`],
     ["Items", number(items.length)],
-    ["Scale", `${number(Math.min(...levels))} to ${number(Math.max(...levels))}`],
+    ["Scale", `${cell(Math.min(...levels))} to ${cell(Math.max(...levels))}`],
   ]);
 }
 

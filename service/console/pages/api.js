@@ -3,12 +3,45 @@
 import { path } from "../address.js";
 import { asCurl } from "../calls.js";
 import { codeBlock, snippet } from "../code.js";
+import { confirmed } from "../confirm.js";
 import { fill, h } from "../dom.js";
 import { bodyProperties, field, textInput } from "../fields.js";
 import { bytes, titled } from "../format.js";
 import { prettyJson } from "../json.js";
 import { exchange, get, root } from "../service.js";
 import { action, badge, card, folded, heading, select, table } from "../widgets.js";
+
+// For each route that erases something or changes what is served: a question, its consequence, and a verb.
+// They are given the path's parameters and the body's fields.
+const CONFIRMATIONS = {
+  "DELETE /models/{name}": ({ name }) => [
+    `Delete the model ${name}?`,
+    "Every version is erased for good, its jobs are cancelled, and its callers get errors.",
+    "Delete for good",
+  ],
+  "DELETE /datasets/{id}": ({ id }) => [
+    `Delete the data set ${id}?`,
+    "The uploaded file is erased for good.",
+    "Delete for good",
+  ],
+  "DELETE /jobs/{id}": ({ id }) => [`Cancel the job ${id}?`, "It stops, and stores nothing.", "Stop the job"],
+  "POST /models/{name}/promote": ({ name }, { version }) => [
+    `Serve version ${version ?? "(none given)"} of ${name}?`,
+    "Every caller gets it at once, even if the gate refused it.",
+    "Promote",
+  ],
+  "POST /models/{name}/rollback": ({ name }) => [
+    `Roll back ${name}?`,
+    "Every caller gets the version that was served before, at once.",
+    "Roll back",
+  ],
+  "POST /jobs": (_, { model, promote }) =>
+    promote !== "never" && [
+      `Train a version of ${model ?? "the model"}?`,
+      "If it is promoted, it replaces the version that callers get now.",
+      "Train",
+    ],
+};
 
 export async function apiPage(view) {
   const api = await get("openapi.json", view.signal);
@@ -82,7 +115,7 @@ function sender(route, { access, signal }) {
       textInput("", (text) => (text ? (given[place][name] = text) : delete given[place][name]), { required }),
       prose(description),
     );
-  const body = bodyInput(route.requestBody?.content);
+  const body = bodyInput(route.requestBody?.content, access.manage && signal);
   const request = () => {
     const filled = route.template
       .slice(1)
@@ -94,9 +127,11 @@ function sender(route, { access, signal }) {
     curl: () => asCurl(request(), access.keyed && (operates ? "LATENTRY_API_KEY" : "LATENTRY_ADMIN_KEY")),
   });
   const reply = h("div.stack", { role: "status" });
-  const onsubmit = action(reply, async () =>
-    fill(reply, await described(await exchange({ ...request(), signal }))),
-  );
+  const onsubmit = action(reply, async () => {
+    const sent = request();
+    if (await maySend(route, given.path, sent.json))
+      fill(reply, await described(await exchange({ ...sent, signal })));
+  });
   const update = () => call.update();
   const inputs = [h("div.fields", (route.parameters ?? []).map(parameter)), body.element];
   return h(
@@ -109,7 +144,33 @@ function sender(route, { access, signal }) {
   );
 }
 
-function bodyInput(content) {
+function maySend({ method, template }, parameters, json) {
+  const words = CONFIRMATIONS[`${method} ${template}`]?.(parameters, fieldsOf(json));
+  if (!words) return true;
+  const [question, consequence, verb] = words;
+  return confirmed({ question, details: h("p", consequence), verb });
+}
+
+/** A body that is not JSON has none, and the service says what is wrong with it. */
+function fieldsOf(json) {
+  try {
+    return JSON.parse(json) ?? {};
+  } catch {
+    return {};
+  }
+}
+
+/** The document's rows are made of means, as any key may read it. The admin key may have a real row. */
+async function withRealRow(body, signal) {
+  if (!signal || !body.model || !body.inputs) return body;
+  const { models } = await get("models", signal);
+  const isStored = models.some(({ name, error }) => name === body.model && !error);
+  const { example } = isStored ? await get(path("models", body.model), signal) : {};
+  return example ? { ...body, inputs: [example] } : body;
+}
+
+/** `signal` is given only if the key may describe models. */
+function bodyInput(content, signal) {
   if (!content) return { read: () => ({}) };
   if (!content["application/json"]) {
     const input = h("input", { type: "file", required: true });
@@ -119,19 +180,22 @@ function bodyInput(content) {
   const own = Object.entries(schema.properties ?? {}).flatMap(([name, { examples }]) =>
     examples ? [[name, examples[0]]] : [],
   );
-  const text = (name) => prettyJson(examples[name]?.value ?? Object.fromEntries(own));
   const names = Object.keys(examples);
-  const area = h("textarea.code", { rows: 8, spellcheck: "false", value: text(names[0]) });
+  const area = h("textarea.code", { rows: 8, spellcheck: "false" });
+
+  async function show(name) {
+    const body = examples[name]?.value ?? Object.fromEntries(own);
+    const shown = (area.value = prettyJson(body));
+    const real = await withRealRow(body, signal).catch(() => body);
+    if (area.value !== shown) return; // it was edited meanwhile
+    area.value = prettyJson(real);
+    area.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+
+  show(names[0]);
   const options = names.map((name) => [name, examples[name].summary ?? name]);
   const picker =
-    names.length > 1 &&
-    h(
-      "div.fields",
-      field(
-        "Example",
-        select(options, names[0], (name) => (area.value = text(name))),
-      ),
-    );
+    names.length > 1 && h("div.fields", field("Example", select(options, names[0], show)));
   return { element: [picker, field("Body", area)], read: () => ({ json: area.value }) };
 }
 

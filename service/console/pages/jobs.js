@@ -3,19 +3,18 @@
 import { link, path } from "../address.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
-import { statusBadge } from "../outcomes.js";
+import { explained, gateReason, statusBadge } from "../outcomes.js";
 import { poll } from "../polling.js";
 import { get } from "../service.js";
-import { card, empty, heading, table } from "../widgets.js";
+import { card, empty, heading, message, table } from "../widgets.js";
 import { timeTaken } from "./job.js";
 
 const PAGE = 25;
 const COLUMNS = [
-  ["Model", ({ id, model }) => h("a.name", { href: link("jobs", id) }, model)],
-  ["Status", statusBadge],
-  ["Outcome", outcome, "wide"],
+  ["Model", named],
+  ["Outcome", outcome],
   ["Took", timeTaken, "number wide"],
-  ["Submitted", ({ created }) => moment(created), "quiet"],
+  ["Submitted", ({ created }) => moment(created), "quiet wide"],
 ];
 
 export async function jobsPage({ query, signal }) {
@@ -34,8 +33,16 @@ function draw({ jobs, next }) {
   ];
 }
 
-function outcome({ version, promoted, error }) {
-  return version
-    ? `Version ${version}, ${promoted ? "promoted" : "not promoted"}`
-    : error && h("span.clipped", error);
+function named({ id, model, version, created }) {
+  return [
+    h("a.name", { href: link("jobs", id) }, model),
+    version && h("p.hint", `Version ${version}`),
+    h("p.hint.phone", moment(created)),
+  ];
+}
+
+/** The job's own page has a long reason whole. */
+function outcome(job) {
+  const reason = job.error ? message(job.error) : job.refused && gateReason(job.reason);
+  return explained(statusBadge(job), reason && h("span.clamped", reason));
 }

@@ -1,16 +1,32 @@
-// What a version is: its held-out metrics, its columns and its settings.
+// What a version is for and what it is: its metrics, segments, columns, rules and settings.
 
-import { link } from "../address.js";
+import { link, path } from "../address.js";
 import { curve } from "../curve.js";
 import { h } from "../dom.js";
 import { brief, counted, duration, number, percent, titled } from "../format.js";
 import { leaves } from "../json.js";
+import { standing } from "../outcomes.js";
 import { allColumns, COLUMN_FACTS, imageFacts, ratingFacts, USES } from "../schema.js";
-import { card, facts, folded, table, tiles } from "../widgets.js";
+import { get } from "../service.js";
+import { card, facts, folded, meter, notice, table, tiles } from "../widgets.js";
 
 const SHOWN_SIGNS = 8;
+const SHOWN_SEGMENTS = 6;
 
-export function overviewTab(_view, _reference, model) {
+// Each is [the task in Try it, the operation that it needs, its title, what it gives].
+const SHORTCUTS = [
+  ["anomalies", "score", "Find anomalies", "The oddest first, and why"],
+  ["gaps", "denoise", "Fill gaps", "Likely values for what is missing"],
+  ["segments", "cluster", "Segment", "The group that each belongs to"],
+  ["similar", "similar", "Find similar rows", "The nearest in the index"],
+  ["synthetic", "generate", "Make synthetic rows", "New ones, like the real ones"],
+];
+
+export async function overviewTab({ signal }, reference, model) {
+  // The rest of the page is worth showing even if the version is damaged.
+  const described = await get(path("models", `${model.name}@${model.version}`, "clusters"), signal).catch(
+    () => null,
+  );
   const {
     rows,
     held_out_rows,
@@ -30,7 +46,8 @@ export function overviewTab(_view, _reference, model) {
       shown(loss),
       shown(baseline_loss, (value) => `against ${number(value)} for a plain guess`),
     ],
-    ["Clusters", shown(clusters), shown(silhouette, (value) => `with a silhouette of ${value.toFixed(2)}`)],
+    ["Segments", shown(clusters), shown(silhouette, (value) => `with a silhouette of ${value.toFixed(2)}`)],
+    ["Indexed for similar", shown(model.index?.rows), model.index && indexIds(model.index)],
     ["Fit", shown(fit_seconds, duration), `by ${model.method}`],
   ]);
   const points = [...losses.entries()].filter(([, value]) => value !== null);
@@ -39,7 +56,10 @@ export function overviewTab(_view, _reference, model) {
     brief(value),
   ]);
   return [
+    verdictNotice(reference, model),
+    shortcuts(reference, model),
     card(null, headline),
+    described?.clusters.length > 1 && segmentsCard(reference, described.clusters),
     dataCard(model.schema),
     model.rules.length > 0 && rulesCard(model.rules),
     points.length > 1 && card("Training loss", curve(points)),
@@ -51,13 +71,48 @@ export function overviewTab(_view, _reference, model) {
   ];
 }
 
+const indexIds = ({ id }) => (id ? `training rows, by ${id}` : "training rows, by their position");
+
+function verdictNotice(reference, model) {
+  const { tone, title, reason } = standing(model);
+  if (!reason) return null;
+  const compare = h("a.button", { href: link("models", reference, "versions") }, "Compare and promote");
+  return notice(tone, h("div.toolbar", h("p", h("strong", `${title}. `), reason), compare));
+}
+
+function shortcuts(reference, { operations, schema }) {
+  const shortcut = ([task, , title, hint]) =>
+    h(
+      "li",
+      h(
+        "a",
+        { href: link("models", reference, "try", { task }) },
+        h("strong", title.replace("rows", { image: "images", ratings: "users" }[schema.kind] ?? "rows")),
+        h("span.hint", hint),
+      ),
+    );
+  const offered = SHORTCUTS.filter(([, operation]) => operations.includes(operation));
+  return h("ul.shortcuts", { "aria-label": "What to do with it" }, offered.map(shortcut));
+}
+
+function segmentsCard(reference, clusters) {
+  const largest = clusters.toSorted((one, other) => other.share - one.share).slice(0, SHOWN_SEGMENTS);
+  const columns = [
+    ["Segment", ({ cluster, name }) => `${cluster}: ${name}`],
+    ["Share", ({ share }) => [meter(share), percent(share)], "metered"],
+  ];
+  const which = largest.length < clusters.length ? `all ${clusters.length}` : "them";
+  const map = h("a", { href: link("models", reference, "map") }, `See ${which} on the map`);
+  return card(null, h("div.toolbar", h("h2", "Segments"), map), table(columns, largest));
+}
+
 function dataCard(schema) {
   if (schema.kind === "image") return card("Images", imageFacts(schema));
   if (schema.kind === "ratings") return card("Ratings", ratingFacts(schema));
   const use = ({ use }) => (use === "ignore" ? "Left out" : USES[use]);
   return card(
     "Columns",
-    table([...COLUMN_FACTS, ["Kind", ({ kind }) => kind], ["Use", use]], allColumns(schema)),
+    table([...COLUMN_FACTS, ["Kind", ({ kind }) => kind, "wide"], ["Use", use]], allColumns(schema)),
   );
 }
 

@@ -1,9 +1,11 @@
 // A model's versions: promoting one, rolling back, and deleting them all.
 
 import { go, link, path } from "../address.js";
+import { confirmed } from "../confirm.js";
 import { fill, focusOn, h } from "../dom.js";
 import { field } from "../fields.js";
 import { brief, moment } from "../format.js";
+import { explained, standing } from "../outcomes.js";
 import { get, post, remove } from "../service.js";
 import { action, badge, card, folded, notice, table } from "../widgets.js";
 
@@ -29,13 +31,17 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
 
   async function showServed(version) {
     served = version;
-    for (const entry of versions) entry.promoted = entry.version === served;
+    for (const entry of versions) {
+      entry.was_promoted ||= entry.promoted;
+      entry.promoted = entry.version === served;
+    }
     await onSwitch();
     fill(list, table(columns, versions));
   }
 
-  function switching(route, fields) {
+  function switching(route, fields, isWanted = () => true) {
     const change = action(outcome, async () => {
+      if (!(await isWanted())) return;
       const { version } = await post(path("models", name, route), fields()).catch(async (error) => {
         if (error.code === "conflict") await showServed(await findServed());
         throw error;
@@ -56,22 +62,30 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
     setTimeout(() => (back.ariaDisabled = null), DOUBLE_CLICK_MILLISECONDS);
     rollBack(event);
   };
-  const promote = ({ version }) =>
-    h(
-      "button",
-      { "aria-label": `Promote version ${version}`, onclick: switching("promote", () => ({ version })) },
-      "Promote",
+  function promote(entry) {
+    const { version } = entry;
+    const onclick = switching(
+      "promote",
+      () => ({ version }),
+      () => mayPromote(name, entry, served),
     );
+    return h("button", { "aria-label": `Promote version ${version}`, onclick }, "Promote");
+  }
+
   const columns = [
     [
       "Version",
-      ({ version }) => h("a.name", { href: link("models", `${name}@${version}`) }, `Version ${version}`),
+      ({ version, method, created }) => [
+        h("a.name.whole", { href: link("models", `${name}@${version}`) }, `Version ${version}`),
+        h("p.hint.phone", created && `${method}, ${moment(created)}`),
+      ],
     ],
-    ["Method", ({ method, error }) => error ?? method],
-    ["Held-out loss", ({ metrics }) => brief(metrics?.loss), "number wide"],
+    ["Status", status],
+    ["Method", ({ method }) => method, "whole wide"],
+    ["Held-out loss", ({ metrics }) => brief(metrics?.loss), "number whole wide"],
     ["Rows", ({ metrics }) => brief(metrics?.rows), "number wide"],
-    ["Trained", ({ created }) => created && moment(created), "quiet wide"],
-    ["Status", (entry) => (entry.promoted ? badge("good", "Serving") : promote(entry)), "number"],
+    ["Trained", ({ created }) => created && moment(created), "quiet whole wide"],
+    ["Action", (entry) => !entry.promoted && promote(entry), "number"],
   ];
   fill(list, table(columns, versions));
 
@@ -86,6 +100,27 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
     card(null, h("div.toolbar", about, listed.versions.length > 1 && back), outcome, list, older),
     deletion(name),
   ];
+}
+
+function status(entry) {
+  if (!entry.method) return explained(badge("bad", "Broken"), entry.error);
+  const { tone, title, reason } = standing(entry);
+  return explained(badge(tone, title), entry.error ?? reason);
+}
+
+/** Asks first if the version was refused, or was never meant for callers. */
+function mayPromote(name, entry, served) {
+  const lead = { refused: "The gate refused it. ", teacher: "" }[entry.verdict?.outcome];
+  if (lead === undefined) return true;
+  const replaced = served ? `, in place of version ${served}` : "";
+  return confirmed({
+    question: `Serve version ${entry.version} of ${name}?`,
+    details: [
+      notice("warning", h("strong", lead), standing(entry).reason),
+      h("p", `Every caller of ${name} would get it at once${replaced}.`),
+    ],
+    verb: "Promote anyway",
+  });
 }
 
 function deletion(name) {
