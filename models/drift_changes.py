@@ -101,6 +101,8 @@ def _compare_quantiles(
 ) -> list[str]:
     """Set the quantiles and the direction, and return the latter in words."""
     before, after = _tidy(column, before), _tidy(column, after)
+    if column.summary:  # the baseline's median is a sample's, and may lie between two cells
+        before[1] = column.typical
     shift.training_quantiles, shift.quantiles = (_as_cells(column, own) for own in (before, after))
     if not shift.drifted:
         return []

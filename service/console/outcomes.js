@@ -24,8 +24,8 @@ export const gateReason = (reason) => message(reason.replace(OVERRIDE_HINT, ""))
 export function standing({ promoted, was_promoted, verdict }) {
   if (promoted) return { tone: "good", title: "Serving" };
   if (verdict?.outcome === "refused") {
-    const reason = [gateReason(verdict.reason), was_promoted && " It was promoted all the same, and later replaced."];
-    return { tone: "warning", title: REFUSED, reason };
+    const overruled = was_promoted && " It was served for a while all the same.";
+    return { tone: "warning", title: REFUSED, reason: [gateReason(verdict.reason), overruled] };
   }
   if (was_promoted || verdict?.outcome === "promoted") return { tone: "plain", title: "Served earlier" };
   if (verdict?.outcome === "teacher")

@@ -42,6 +42,22 @@ def test_the_service_is_quiet_then_names_a_shifted_column_then_forgets_it(shared
         assert eventually(lambda: metric(service, "drift_detected", model="readings")) == 1
         assert metric(service, "drift_column_psi", column="column_3") > 0.5
 
+        moved = drift()["columns"][2]
+        assert moved["direction"] == "higher"
+        assert 20 < moved["quantiles"]["median"] - moved["training_quantiles"]["median"] < 32
+
+        # One row a connection, so that each worker has seen only a part of the new plan.
+        for at, row in enumerate(samples.records(samples.customers(120, seed=1))):
+            body = {"inputs": [row | {"plan": "gold"} if at % 2 else row]}
+            service.http.post("/encode?model=customers", json=body, headers={"Connection": "close"})
+
+        def new_plans():
+            columns = service.grpc.GetDrift(pb.ModelRequest(name="customers"))["columns"]
+            (plan,) = (column for column in columns if column["name"] == "plan")
+            return {each["value"]: each["share"] for each in plan["new_categories"]}
+
+        eventually(lambda: new_plans() == {"gold": pytest.approx(0.5, abs=0.04)})
+
         def ordinary_again():
             service.grpc.Cluster(request("readings", samples.readings(2000, seed=3)))
             return service.grpc.GetDrift(pb.ModelRequest(name="readings"))["status"] == "stable"

@@ -80,6 +80,7 @@ def test_a_student_takes_its_teachers_name_and_a_retrain_teaches_it_again(store,
     assert (outcome.promoted, outcome.version, outcome.method) == (True, 3, "distill"), outcome.reason
     teacher, served = other.manifest("base@2"), other.manifest("base")
     assert (teacher.method, served.source, served.options["generated"]) == ("simclr", "base@2", 700)
+    assert other.describe("base@2")["verdict"]["outcome"] == "teacher"
     assert teacher.fingerprint == served.fingerprint != store.manifest("base@1").fingerprint
     assert np.square(other.load("base").encode(FRESH) - codes).mean(axis=None) < 0.1 * codes.var().mean()
 

@@ -75,10 +75,7 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
   const columns = [
     [
       "Version",
-      ({ version, method, created }) => [
-        h("a.name.whole", { href: link("models", `${name}@${version}`) }, `Version ${version}`),
-        h("p.hint.phone", created && `${method}, ${moment(created)}`),
-      ],
+      ({ version }) => h("a.name.whole", { href: link("models", `${name}@${version}`) }, `Version ${version}`),
     ],
     ["Status", status],
     ["Method", ({ method }) => method, "whole wide"],
@@ -105,7 +102,8 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
 function status(entry) {
   if (!entry.method) return explained(badge("bad", "Broken"), entry.error);
   const { tone, title, reason } = standing(entry);
-  return explained(badge(tone, title), entry.error ?? reason);
+  const about = `${entry.method}, with a loss of ${brief(entry.metrics.loss)}. ${moment(entry.created)}`;
+  return [explained(badge(tone, title), entry.error ?? reason), h("p.hint.phone", about)];
 }
 
 /** Asks first if the version was refused, or was never meant for callers. */

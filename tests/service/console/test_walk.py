@@ -206,7 +206,7 @@ def retrain_promote_and_roll_back(page, service):
 
     follow(page, "Jobs")
     expect(page.get_by_role("row")).to_have_text(
-        [re.compile("Model"), *map(re.compile, ("2, not", "1, prom", "Cancelled"))]
+        [re.compile("Model"), *map(re.compile, ("Version 2.*not served", "Version 1.*Promoted", "Cancelled"))]
     )
 
 
