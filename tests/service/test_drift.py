@@ -26,8 +26,8 @@ def test_the_sample_is_bounded_and_even_over_all_that_was_offered(batch):
 def test_the_service_is_quiet_then_names_a_shifted_column_then_forgets_it(shared_store, workers):
     with running_service(shared_store.objects.location, f"--workers={workers}") as service:
 
-        def drift():
-            return service.http.get("/models/readings/drift", headers={"Connection": "close"}).json()
+        def drift(name="readings"):
+            return service.http.get(f"/models/{name}/drift", headers={"Connection": "close"}).json()
 
         assert (drift()["status"], drift()["rows"]) == ("too few rows", 0)
         for rows in samples.readings(300, seed=1):
@@ -52,11 +52,11 @@ def test_the_service_is_quiet_then_names_a_shifted_column_then_forgets_it(shared
             service.http.post("/encode?model=customers", json=body, headers={"Connection": "close"})
 
         def new_plans():
-            columns = service.grpc.GetDrift(pb.ModelRequest(name="customers"))["columns"]
-            (plan,) = (column for column in columns if column["name"] == "plan")
+            (plan,) = (column for column in drift("customers")["columns"] if column["name"] == "plan")
             return {each["value"]: each["share"] for each in plan["new_categories"]}
 
         eventually(lambda: new_plans() == {"gold": pytest.approx(0.5, abs=0.04)})
+        assert "gold" in str(service.grpc.GetDrift(pb.ModelRequest(name="customers")))
 
         def ordinary_again():
             service.grpc.Cluster(request("readings", samples.readings(2000, seed=3)))
