@@ -6,7 +6,7 @@ import { datasetDropzone } from "../dropzone.js";
 import { moment } from "../format.js";
 import { poll } from "../polling.js";
 import { get } from "../service.js";
-import { badge, card, heading, table } from "../widgets.js";
+import { badge, card, heading, message, table } from "../widgets.js";
 
 const STEPS = [
   ["Check the columns", "Their kinds are inferred, gaps are fine, and no labels are needed."],
@@ -52,6 +52,6 @@ export async function modelsPage(view) {
 
 function statusCell({ error, job, status, promoted, version }) {
   if (job) return status === "queued" ? badge("plain", "Waiting to train") : badge("busy", "Training");
-  if (error) return [badge("bad", "Broken"), h("p.hint", error)];
+  if (error) return [badge("bad", "Broken"), h("p.hint", message(error))];
   return promoted ? badge("good", `Serving version ${version}`) : badge("plain", "Not served");
 }

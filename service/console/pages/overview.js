@@ -8,19 +8,12 @@ import { leaves } from "../json.js";
 import { standing } from "../outcomes.js";
 import { allColumns, COLUMN_FACTS, imageFacts, ratingFacts, USES } from "../schema.js";
 import { get } from "../service.js";
+import { tasksFor } from "../try/tasks.js";
 import { card, facts, folded, meter, notice, table, tiles } from "../widgets.js";
 
 const SHOWN_SIGNS = 8;
 const SHOWN_SEGMENTS = 6;
-
-// Each is [the task in Try it, the operation that it needs, its title, what it gives].
-const SHORTCUTS = [
-  ["anomalies", "score", "Find anomalies", "The oddest first, and why"],
-  ["gaps", "denoise", "Fill gaps", "Likely values for what is missing"],
-  ["segments", "cluster", "Segment", "The group that each belongs to"],
-  ["similar", "similar", "Find similar rows", "The nearest in the index"],
-  ["synthetic", "generate", "Make synthetic rows", "New ones, like the real ones"],
-];
+const SHORTCUTS = ["anomalies", "gaps", "segments", "similar", "synthetic"]; // of the tasks in Try it
 
 export async function overviewTab({ signal }, reference, model) {
   // The rest of the page is worth showing even if the version is damaged.
@@ -80,18 +73,12 @@ function verdictNotice(reference, model) {
   return notice(tone, h("div.toolbar", h("p", h("strong", `${title}. `), reason), compare));
 }
 
-function shortcuts(reference, { operations, schema }) {
-  const shortcut = ([task, , title, hint]) =>
-    h(
-      "li",
-      h(
-        "a",
-        { href: link("models", reference, "try", { task }) },
-        h("strong", title.replace("rows", { image: "images", ratings: "users" }[schema.kind] ?? "rows")),
-        h("span.hint", hint),
-      ),
-    );
-  const offered = SHORTCUTS.filter(([, operation]) => operations.includes(operation));
+function shortcuts(reference, { operations, schema: { kind } }) {
+  const shortcut = ({ name: task, title, about }) => {
+    const href = link("models", reference, "try", { task });
+    return h("li", h("a", { href }, h("strong", title), h("span.hint", about.split(/(?<=\.) /)[0])));
+  };
+  const offered = tasksFor({ kind, operations }).filter(({ name }) => SHORTCUTS.includes(name));
   return h("ul.shortcuts", { "aria-label": "What to do with it" }, offered.map(shortcut));
 }
 
