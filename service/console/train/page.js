@@ -76,13 +76,9 @@ export async function trainPage(view) {
 
   function drawOutlook() {
     const { plan, fileProblem } = preview;
-    const problem = fileProblem ? "The data cannot be used as it is read now; see above." : plan?.problem;
+    const planProblem = preview.isCurrent && plan?.problem;
+    const problem = fileProblem ? "The data cannot be used as it is read now; see above." : planProblem;
     fill(outlook, h("p", promotion(draft, parent, plan)), problem && notice("warning", message(problem)));
-  }
-
-  function fail(error) {
-    if (error.name !== "AbortError") outlook.querySelector(".notice")?.remove();
-    data.fail(error);
   }
 
   /** Previews the job with the current choices, and redraws the form. */
@@ -101,10 +97,12 @@ export async function trainPage(view) {
       preview.forget();
       await update();
       throw new Error(
-        `${parent.name} has changed since this form was opened. The form now follows version ${parent.version}; check it, and start again.`,
+        `${parent.name} has changed since this form was opened. ` +
+          `The form now follows version ${parent.version}; check it, and start again.`,
       );
     }
-    const hasOtherBase = parent && draft.fresh === Boolean(preview.plan?.base); // "Start over" has just changed
+    // It has if "Start over" has just been changed.
+    const hasOtherBase = parent && draft.fresh === Boolean(preview.plan?.base);
     if (isRead && !hasOtherBase) return;
     await update();
     if (!isRead && preview.summary !== shown)
@@ -155,15 +153,17 @@ export async function trainPage(view) {
   page.oninput = () => {
     draft.save();
     if (lastError) lastError.remove();
+    if (!preview.isCurrent) outlook.querySelector(".notice")?.remove();
   };
   page.onchange = () => {
+    if (signal.aborted) return; // a field that is left with the page must not write to the next one's address
     draft.save();
     similar.show();
     drawOutlook();
-    update().catch(fail);
+    update().catch(data.fail);
   };
   draw();
-  if (!preview.isCurrent && !preview.fileProblem) update().catch(fail);
+  if (!preview.isCurrent && !preview.fileProblem) update().catch(data.fail);
   return [top, fill(page, lastError, data.element, form)];
 }
 
@@ -205,7 +205,10 @@ function promotion({ settings: { promote }, fresh }, parent, plan) {
   if (promote === "never") return "The new version will be stored, and not served until you say so.";
   if (promote === "always" || !parent?.promoted) return "The new version will be served once it is trained.";
   if (fresh || plan?.drop_in === false)
-    return `The new version starts over, with other codes and cluster numbers, so expect the gate to keep version ${parent.version} in service.`;
+    return (
+      "The new version starts over, with other codes and cluster numbers, so expect the gate to keep " +
+      `version ${parent.version} in service.`
+    );
   return `The new version will be served in place of version ${parent.version} if it passes the gate.`;
 }
 

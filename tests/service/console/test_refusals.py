@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from latentry.models import Store
+from latentry.training import train
 from support import samples
 from support.console import choose_file, follow, pick, press, row_of, visit
 from support.service import eventually, running_service
@@ -127,6 +128,13 @@ def test_an_error_goes_when_a_field_is_changed_and_nothing_typed_is_lost(refused
     page.get_by_text("Job settings").click()
     assert_settled(page)
 
+    page.get_by_label("Seed").fill("6")
+    page.go_back()
+    expect(page.get_by_text("Drop a file here")).to_be_visible()
+    assert "draft" not in page.url
+    page.go_forward()
+    expect(page.get_by_label("Seed")).to_have_value("6")
+
     page.get_by_label("Seed").fill("7")  # and the field is never left
     page.reload()
     follow(page, "Choose another file")
@@ -164,6 +172,18 @@ def test_a_failed_job_is_set_up_again_with_its_field_highlighted(page, service):
     expect(page.get_by_role("alert")).to_contain_text("In Rules to add, 'age >= height' cannot be read")
     follow(page, "Set it up again")
     assert_highlighted(page, "Rules to add")
+
+
+def test_a_refused_version_is_set_up_again_with_the_gate_s_advice(page, service):
+    train(frame := samples.customers(200)[["age", "clock"]], "cents", store=service.store, method="pca")
+    open_form(page, service, "cents.csv", frame.assign(age=frame["age"] * 1000), model="cents")
+    press(page, "Start training")
+    expect(page.get_by_text("or tick Start over if the change is meant")).to_be_visible()
+
+    follow(page, "Set it up again")
+
+    expect(page.get_by_text("The gate refused version 2.")).to_be_visible()
+    assert_highlighted(page, "Start over")
 
 
 def test_a_job_s_notes_and_error_name_the_file(service):

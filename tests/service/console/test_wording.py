@@ -53,6 +53,8 @@ WHOLES = {
     "with --from": "name one {}.",
     ", and name what to predict with --label": "{}.",
     "1 is the inherited --rule 'x'; to drop it, give that text.": "--no-rule 'x' is the inherited --rule 'x'",
+    "--max-rows": "raise {}.",
+    "--max-cells": "raise {}.",
     "--rule": "{} 'x' cannot be read",
     "--no-rule": "{} 'x' cannot be read",
     "To serve it anyway, run `latentry promote {}`.": "To serve it anyway, run `latentry promote shop@2`.",
