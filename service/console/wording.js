@@ -20,8 +20,8 @@ const LABELS = new Map([
 export const labelOf = (option) => LABELS.get(option) ?? titled(option);
 
 /** A message as text and elements, in the console's words. */
-export function reword(text) {
-  const parts = [];
+export function reword(message) {
+  const [text, parts] = [withFlags(message), []];
   let done = 0;
   for (const { index } of text.matchAll(ANY_PHRASE)) {
     const [match, words] = phraseAt(text, index);
@@ -75,6 +75,19 @@ const FLAG = [
   re`--label [\w@%+=:,./-]+(?=\.$)`,
 ].join("|");
 const FLAGS = re`(?:${FLAG})(?: (?:${FLAG}))*`;
+
+// A reply to an operation says "the option 'decimal' as '.' or ','": see data/readers/body_options.py.
+const READING = "na|sheet|header_line|last_line|date_order|decimal|encoding";
+const VALUE = re`(?:'[^']*'|"[^"]*")+|\d+|\w+-first`;
+const OPTION = re`(?<= )(?<!has )the option '(${READING})'(?: as (${VALUE})(?: or (${VALUE}))?)?`;
+
+/** A message with those options written as flags again, so that each phrase needs only one form. */
+const withFlags = (text) =>
+  text.replace(pattern(`${OPTION}|${USERS_TEXT}`, "g"), (whole, option, first, second) => {
+    if (!option) return whole;
+    const flag = `--${option.replace("_", "-")}`;
+    return [first ? `${flag} ${first}` : flag, second && `${flag} ${second}`].filter(Boolean).join(" or ");
+  });
 
 /** The settings of a run of flags. */
 function settingsOf(flags) {

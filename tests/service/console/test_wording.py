@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from latentry.api.errors import quoted
+from latentry.data.readers.body_options import flags_as_options
 from latentry.data.readers.tables.questions import format_flag
 from support.browser import strict_page
 from support.console import visit
@@ -161,8 +162,21 @@ def test_a_flag_reads_as_its_field(reword, text, shown, settings):
     assert reword(text) == [shown, settings]
 
 
+def test_an_operation_s_message_reads_as_training_s_does(reword):
+    of_readers = [text for file, text in messages_with_flags() if file.startswith("data/")]
+    for text in [*of_readers, *(text for text, *_ in REWORDED[:3])]:
+        assert reword(flags_as_options(text)) == reword(text)
+
+
 @pytest.mark.parametrize(
-    "own", ["--decimal", "or pass --fresh if", "it's; pass --decimal ','", "The option 'seed' cannot be " * 5]
+    "own",
+    [
+        "--decimal",
+        "or pass --fresh if",
+        "pass the option 'na' as 1",
+        "it's; pass --decimal ','",
+        "The option 'seed' cannot be " * 5,
+    ],
 )
 def test_a_user_s_text_that_looks_like_a_flag_is_left_alone(reword, own):
     for text in (
