@@ -67,7 +67,7 @@ def _anomaly_rate(context: ReportContext, rows: ReportRows, histogram: ScoreHist
     flagged = f"{over:,} ({percent(over / histogram.rows)}) {'is' if over == 1 else 'are'}"
     evidence = f"Odd means a score over 1, which about 1% of fresh {noun}s like the training data get."
     if histogram.rows < rows.total:
-        evidence += " There was no time to score the others; `latentry score --top` ranks them all."
+        evidence += " The others were not scored; `latentry score --top` ranks them all."
     if is_stored and "int8" in context.manifest.metrics:
         evidence += " They were counted before the model was quantised."
     return Finding(f"Of {among}, {flagged if over else 'none is'} odd.", evidence)
