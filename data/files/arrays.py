@@ -109,15 +109,15 @@ def channels_last(images: np.ndarray, shape: Sequence[int] | None) -> np.ndarray
     return np.moveaxis(images, 1, 3) if first and images.shape[1:] != tuple(shape or ()) else images
 
 
-def kept_arrays(arrays: dict[str, StoredArray], keep: Sequence[str]) -> dict[str, StoredArray]:
-    """Select the arrays that `keep` names. As in training, `*` passes over those of pickled objects."""
-    usable = {name: array for name, array in arrays.items() if name in keep or not array.dtype.hasobject}
-    return kept_columns(usable, keep)
-
-
 def kept_columns(columns: dict[str, Any], keep: Sequence[str]) -> dict[str, Any]:
-    """Select the columns that `keep` names, of those that come with a set of images."""
-    for name in (keep := kept_names(keep, columns)):
+    """Select the columns that `keep` names, of those that come with a set of images.
+
+    As in training, `*` passes over stored arrays of pickled objects.
+    """
+    pickled = {
+        name for name, cells in columns.items() if isinstance(cells, StoredArray) and cells.dtype.hasobject
+    }
+    for name in (keep := kept_names(keep, (name for name in columns if name not in pickled))):
         if name not in columns:
             raise InvalidOption(f"The images have no column {quoted(name)} to keep; {suggest(name, columns)}")
     return {name: columns[name] for name in keep}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 
-from ..files.arrays import find_arrays, kept_arrays, kept_columns
+from ..files.arrays import find_arrays, kept_columns
 from ..files.image_folders import open_images
 from ..files.source import Source
 from ..schema import ImageSchema, Rows
@@ -54,7 +54,7 @@ def read_image_array(source: Source, schema: ImageSchema, keep: Sequence[str], b
     images, others = find_arrays(source)
     budget.check_images(count := prod(images.shape[:1]), schema.width)
     charge_array(images, budget)
-    kept = kept_arrays(others, keep).values()
+    kept = kept_columns(others, keep).values()
     budget.check_echo(sum(array.nbytes + OBJECT_BYTES * prod(array.shape) for array in kept))
     (rows,) = read_chunks(source, schema, keep=keep, chunk_rows=max(count, 1))
     return budget.echo(rows)

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ...api.errors import InvalidInput, TooLarge
 from ...api.kept_columns import ALL_COLUMNS, kept_names
+from ...api.layout import ARROW
 from ..files.arrays import find_arrays
 from ..files.arrow_sizes import declared_sizes, expanded_size
 from ..files.columnar import ARROW_ERRORS, ParquetReader, open_arrow
@@ -62,8 +63,8 @@ def read_table_body(
     if not is_columnar:
         return _read_stream(source, schema, options, keep, budget)
 
-    # An Arrow body may be one chunk of many, which must not each be read in a style of their own.
-    is_chunk = source.format == "arrow" and "arrow" in media and options is NO_OPTIONS
+    # An Arrow stream may be one chunk of many, which must not each be read in a style of their own.
+    is_chunk = source.format == "arrow" and media == ARROW and options is NO_OPTIONS
     if schema.kind == "ratings":
         # The limit on rows is for users, and not for their lines.
         table = read_columnar(source, replace(budget, max_rows=None))
@@ -95,6 +96,7 @@ def _read_stream(
 ) -> Rows:
     """Read a table as `file.read_chunks` does."""
     with open_within_budget(data, options, schema, budget, keep=keep) as stream:
+        stream.name = options.name  # of a table that is already in memory, too
         if schema.kind == "ratings":
             return _encode_ratings(read_ratings(stream, schema), schema, keep, budget)
         rows = join_chunks(encode_blocks(stream, schema, keep, chunk_rows(schema)), budget)
@@ -127,7 +129,6 @@ def open_within_budget(
     `keep` may name values inside objects.
     """
     stream = open_table(data, options, schema, [*names, *keep])
-    stream.name = options.name
     if isinstance(data, Source) and data.format == "workbook":
         stream.blocks = read_workbook_in_child(data, stream, schema, budget)
     blocks = (block.with_columns(names) for block in stream.blocks) if names else stream.blocks

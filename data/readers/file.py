@@ -10,7 +10,7 @@ import numpy as np
 
 from ...api.errors import InvalidInput
 from ...api.kept_columns import ALL_COLUMNS
-from ..files.arrays import StoredArray, channels_last, find_arrays, kept_arrays, kept_columns, slices_of
+from ..files.arrays import StoredArray, channels_last, find_arrays, kept_columns, slices_of
 from ..files.limits import BLOCK_CELLS, OutOfMemoryGuard
 from ..files.source import Source, data_name, resolve_path
 from ..schema import ImageSchema, Rows, Schema, TableSchema
@@ -102,7 +102,7 @@ def _image_chunks(data: Any, schema: ImageSchema, keep: Sequence[str], rows: int
             f"The model takes images, but {data.name} is a table; give image files or an array."
         )
     array, columns = find_arrays(data)
-    kept = {name: stored.read().ravel() for name, stored in kept_arrays(columns, keep).items()}
+    kept = {name: stored.read().ravel() for name, stored in kept_columns(columns, keep).items()}
     return _array_chunks(array, schema, kept, rows)
 
 

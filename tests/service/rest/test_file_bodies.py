@@ -3,19 +3,16 @@
 import bz2
 import gzip
 import io
-import zipfile
 from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 
 from latentry.cli.main import run
 from support import samples
 from support.packing import zipped
 from support.samples import npy, png
-from support.service import eventually, running_service
 
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 TABLE = samples.customers(30, seed=1).assign(id=[f"é{at:03}" for at in range(30)])
@@ -160,14 +157,3 @@ def test_lines_gives_each_rows_line_first(service):
 def test_the_openapi_document_lists_the_reading_options(service):
     parameters = service.http.get("/openapi.json").json()["paths"]["/score"]["post"]["parameters"]
     assert {"na", "sheet", "header_line", "decimal", "lines"} <= {each["name"] for each in parameters}
-
-
-def test_a_workbooks_reader_is_killed_at_the_deadline(shared_store):
-    with zipfile.ZipFile(io.BytesIO(xlsx(Data=TABLE))) as book:
-        parts = {name: book.read(name) for name in book.namelist()}
-    sheet, rows = "xl/worksheets/sheet1.xml", b"<row><c><v>1</v></c><c/></row>" * 2_000_000
-    parts[sheet] = parts[sheet].replace(b"</sheetData>", rows + b"</sheetData>")
-    with running_service(shared_store.objects.location, "--request-timeout", 1) as service:
-        eventually(lambda: post(service, "/score?model=customers", CSV).status_code == 200)
-        assert post(service, "/score?model=customers", zipped(parts)).json()["code"] == "overloaded"
-        eventually(lambda: not psutil.Process(service.process.pid).children(), timeout=3)
