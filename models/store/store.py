@@ -181,7 +181,10 @@ class Store:
 
     def _described_verdict(self, manifest: "Manifest") -> dict[str, str] | None:
         """The `outcome` of the version's training, which tells a refusal from what was never to be served."""
-        if (verdict := self.verdict(manifest)) is None:
+        verdict = None
+        with suppress(orjson.JSONDecodeError):  # a damaged verdict should not hide a sound version
+            verdict = self.verdict(manifest)
+        if verdict is None:
             return None
         if verdict["promoted"]:
             outcome = "promoted"
