@@ -51,5 +51,8 @@ export function snippet(writers) {
           update,
         )
       : h("h3", language);
-  return { update, element: h("div.stack", h("div.toolbar", picker, h("div.actions", copyStatus, button)), code) };
+  return {
+    update,
+    element: h("div.stack", h("div.toolbar", picker, h("div.actions", copyStatus, button)), code),
+  };
 }

@@ -16,6 +16,11 @@ export const percent = (share) => PERCENT.format(share);
 export const moment = (time) => MOMENT.format(new Date(time));
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
+export const segmentName = ({ cluster, name }) => (name ? `${cluster}: ${name}` : String(cluster));
+
+/** What one input is called, by the kind of a model's data. */
+export const NOUNS = { table: "row", image: "image", ratings: "user" };
+
 export function bytes(count) {
   const step = Math.min(4, Math.floor(Math.log10(Math.max(count, 1)) / 3));
   return `${Number((count / 1000 ** step).toPrecision(3))} ${["bytes", "kB", "MB", "GB", "TB"][step]}`;

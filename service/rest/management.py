@@ -119,21 +119,21 @@ def models_router(management: Management) -> APIRouter:
         return HTMLResponse(await management.report(name), headers=_REPORT_HEADERS)
 
     @router.post(
-        "/models/{name}/promote", summary="Serve a version", openapi_extra=_json_body(_PromoteRequest)
+        "/models/{name}/promote", summary="Serve a version", openapi_extra=json_body(_PromoteRequest)
     )
     async def promote(name: str, request: Request) -> dict[str, Any]:
         """Callers switch with no failed request."""
-        body = validate_options(_PromoteRequest, await _read_json(request))
+        body = validate_options(_PromoteRequest, await read_json(request))
         return await management.promote(name, body.version)
 
     @router.post(
         "/models/{name}/rollback",
         summary="Serve the version that was served before",
-        openapi_extra=_json_body(_RollbackRequest, required=False),
+        openapi_extra=json_body(_RollbackRequest, required=False),
     )
     async def rollback(name: str, request: Request, from_version: int | None = None) -> dict[str, Any]:
         """With `from_version`, a request that is sent twice goes back once, and the second gets 409."""
-        body = validate_options(_RollbackRequest, await _read_json(request, optional=True))
+        body = validate_options(_RollbackRequest, await read_json(request, optional=True))
         return await management.rollback(name, body.from_version or from_version)
 
     @router.delete("/models/{name}", summary="Erase every version of a model")
@@ -185,11 +185,11 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
         "/datasets/{id}/preview",
         summary="Show a data set's schema under other settings",
         response_model=DatasetInfo,
-        openapi_extra=_json_body(ReadOptions, _READING_EXAMPLES),
+        openapi_extra=json_body(ReadOptions, _READING_EXAMPLES),
     )
     async def preview_dataset(id: str, request: Request, file_name: FileName = None) -> dict[str, Any]:
         """Reads the file as a first training with these settings would, and stores nothing."""
-        options = validate_options(ReadOptions, await _read_json(request))
+        options = validate_options(ReadOptions, await read_json(request))
         reading = job_service.uploads.read(id, file_name, options=options.model_dump())
         found = await _while_connected(request, reading)
         return await run_in_threadpool(job_service.dataset, id) | found
@@ -198,7 +198,7 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
         "/jobs",
         summary="Train a version",
         status_code=202,
-        openapi_extra=_json_body(JobRequest, _JOB_EXAMPLES),
+        openapi_extra=json_body(JobRequest, _JOB_EXAMPLES),
     )
     async def submit_job(
         request: Request,
@@ -206,7 +206,7 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
         idempotency_key: Annotated[str | None, Header(description="The same key gives the same job.")] = None,
     ) -> JobStatus:
         """Queues a job and answers at once. Serving goes on while it runs."""
-        status = await run_in_threadpool(job_service.submit, await _read_json(request), idempotency_key)
+        status = await run_in_threadpool(job_service.submit, await read_json(request), idempotency_key)
         response.headers["Location"] = f"/jobs/{status.id}"
         return status
 
@@ -214,11 +214,11 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
         "/jobs/preview",
         summary="Show what a job would do",
         response_model=JobPlan,
-        openapi_extra=_json_body(PlanRequest, _JOB_EXAMPLES),
+        openapi_extra=json_body(PlanRequest, _JOB_EXAMPLES),
     )
     async def preview_job(request: Request) -> dict[str, Any]:
         """Takes the body of POST /jobs, and reads the file as that job would. It stores nothing."""
-        job = validate_options(PlanRequest, await _read_json(request))
+        job = validate_options(PlanRequest, await read_json(request))
         if job.model is not None:
             validate_name(job.model)
         arguments = {
@@ -262,7 +262,7 @@ def jobs_router(job_service: JobService, *, max_dataset_bytes: int) -> APIRouter
     return router
 
 
-def _json_body(
+def json_body(
     model: type[BaseModel], examples: dict[str, Any] | None = None, *, required: bool = True
 ) -> dict[str, Any]:
     """The OpenAPI entry of a JSON body that the route reads by itself."""
@@ -281,7 +281,7 @@ async def _body_chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
         raise RequestTimeout("The connection closed before the body's end; send it again.") from None
 
 
-async def _read_json(request: Request, *, optional: bool = False) -> dict[str, Any]:
+async def read_json(request: Request, *, optional: bool = False) -> dict[str, Any]:
     """The body's fields, whatever its Content-Type: `curl -d` calls JSON a form."""
     chunks = limit_stream(_body_chunks(request, _MAX_JSON_BYTES), _MAX_JSON_BYTES)
     body = b"".join([chunk async for chunk in chunks])

@@ -10,7 +10,7 @@ from ...api.output_files import PNG, ZIP
 from ...data.writers import FORMATS
 from ...models.code_map import CodeMap
 from ..management import Management
-from .management import _json_body, _read_json
+from .management import json_body, read_json
 from .negotiation import ARRAY_FORMATS, reply_format, reply_headers
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}  # these are the user's rows
@@ -40,14 +40,14 @@ def map_router(management: Management) -> APIRouter:
         summary="Download rows of the map",
         response_class=Response,
         responses={200: {"content": _REPLIES}},
-        openapi_extra=_json_body(_Selection),
+        openapi_extra=json_body(_Selection),
     )
     async def download_rows(name: str, request: Request) -> Response:
         """In the format that `Accept` names, with their clusters and scores. They do not count as traffic."""
         format = reply_format(dict(request.scope["headers"]).get(b"accept"))
         if format.media_type not in _REPLIES:
             raise NotAcceptable("These rows do not fit in an array; ask for CSV, xlsx or JSON.")
-        keys = list(dict.fromkeys(validate_options(_Selection, await _read_json(request)).rows))
+        keys = list(dict.fromkeys(validate_options(_Selection, await read_json(request)).rows))
         result = await management.map_rows(name, keys, with_images=format.media_type in _IMAGE_TYPES)
         content = await asyncio.to_thread(lambda: b"".join(format.write([result])))
         response = Response(content, headers=_HEADERS)

@@ -1,9 +1,10 @@
 // The rows behind a map's points: one in a tooltip, or many in a table or a gallery.
 
 import { fill, h } from "../dom.js";
-import { cell, counted, number, titled } from "../format.js";
+import { cell, counted, segmentName, titled } from "../format.js";
 import { grid, pager } from "../grid.js";
-import { badge, choices, facts } from "../widgets.js";
+import { markedScore } from "../scores.js";
+import { choices, facts } from "../widgets.js";
 
 const TIP_FACTS = 12;
 const GALLERY_IMAGES = 60;
@@ -17,13 +18,8 @@ export function rowViews(map, segments, noun, mark) {
   const textOf = ({ cells }, row) => cell(cells[row] || null);
   const named = (column, row) => `${titleOf(column)} ${textOf(column, row)}`;
   const nameOf = (row) => identifiers.map((column) => named(column, row)).join(", ") || `A held-out ${noun}`;
-  const segmentOf = (row) => `${clusters[row]}: ${segments[clusters[row]].name}`;
-  const scoreOf = (row) =>
-    scores[row] === null
-      ? cell(null)
-      : scores[row] > 1
-        ? badge("bad", number(scores[row]))
-        : number(scores[row]);
+  const segmentOf = (row) => segmentName(segments[clusters[row]]);
+  const scoreOf = (row) => (scores[row] === null ? cell(null) : markedScore(scores[row]));
   const picture = (row) =>
     h("img.picture", { src: `data:image/png;base64,${images[row]}`, alt: nameOf(row) });
   const marking = (row) => ({ onpointerenter: () => mark(row), onpointerleave: () => mark(null) });

@@ -1,7 +1,7 @@
 // A model's segments (clusters): each one's name, share, traits and label rates.
 
 import { h } from "../dom.js";
-import { number, percent } from "../format.js";
+import { number, percent, segmentName } from "../format.js";
 import { card, meter } from "../widgets.js";
 import { swatch } from "./colourings.js";
 
@@ -12,7 +12,7 @@ export function segmentsCard(segments, groups, noun, onSelect) {
   const segment = ({ cluster, name, share, traits, labels }) =>
     h(
       "li.segment",
-      h("h3", swatch(groups.find((group) => group.cluster === cluster)), `${cluster}: ${name}`),
+      h("h3", swatch(groups.find((group) => group.cluster === cluster)), segmentName({ cluster, name })),
       h("p", meter(share), percent(share)),
       h(
         "ul.traits",

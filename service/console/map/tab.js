@@ -3,7 +3,7 @@
 import { path, remember } from "../address.js";
 import { fill, focusOn, h, newId } from "../dom.js";
 import { downloads } from "../download.js";
-import { counted, titled } from "../format.js";
+import { counted, NOUNS, segmentName, titled } from "../format.js";
 import { get } from "../service.js";
 import { card, choices, failure, loading } from "../widgets.js";
 import { colourings, swatch } from "./colourings.js";
@@ -11,7 +11,6 @@ import { plot } from "./plot.js";
 import { rowViews } from "./rows.js";
 import { segmentsCard } from "./segments.js";
 
-const NOUNS = { table: "row", image: "image", ratings: "user" };
 const TOOLS = ["lasso", "box"].map((name) => [name, titled(name)]);
 const HELP = "Hover over a dot, click it, or drag around some. Shift adds, and Escape clears.";
 
@@ -139,7 +138,7 @@ function colourMenu(ways, current, onChange) {
 }
 
 function legendEntry(group, onclick) {
-  const name = group.cluster === undefined ? group.name : `${group.cluster}: ${group.name}`;
+  const name = group.cluster === undefined ? group.name : segmentName(group);
   const size = h("span.quiet", group.rows.length.toLocaleString("en"));
   return h(
     "button",

@@ -194,8 +194,7 @@ function bodyInput(content, signal) {
 
   show(names[0]);
   const options = names.map((name) => [name, examples[name].summary ?? name]);
-  const picker =
-    names.length > 1 && h("div.fields", field("Example", select(options, names[0], show)));
+  const picker = names.length > 1 && h("div.fields", field("Example", select(options, names[0], show)));
   return { element: [picker, field("Body", area)], read: () => ({ json: area.value }) };
 }
 

@@ -2,7 +2,7 @@
 
 import { go, link, path } from "../address.js";
 import { h } from "../dom.js";
-import { cell, counted, number, percent } from "../format.js";
+import { cell, counted, number, percent, segmentName } from "../format.js";
 import { get } from "../service.js";
 import { badge, card, empty, folded, meter, notice, table, tiles } from "../widgets.js";
 
@@ -94,6 +94,6 @@ function segmentTable({ shares, training_shares }, clusters) {
     ({ cluster }) => [meter(values[cluster]), percent(values[cluster])],
     "metered",
   ];
-  const segment = ["Segment", ({ cluster, name }) => `${cluster}: ${name}`];
+  const segment = ["Segment", segmentName];
   return table([segment, part("In training", training_shares), part("Now", shares)], clusters);
 }

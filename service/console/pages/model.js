@@ -6,7 +6,7 @@ import { moment } from "../format.js";
 import { mapTab } from "../map/tab.js";
 import { get } from "../service.js";
 import { tryTab } from "../try/tab.js";
-import { badge, failure, heading, notice } from "../widgets.js";
+import { badge, failure, heading, message, notice } from "../widgets.js";
 import { driftTab } from "./drift.js";
 import { overviewTab } from "./overview.js";
 import { reportTab } from "./report.js";
@@ -32,7 +32,7 @@ export async function modelPage(view) {
     const retrain = h("a.button", { href: link("train", { model: name }) }, "Retrain");
     try {
       const model = await get(path("models", reference), view.signal);
-      fill(top, heading(name, summary(model), retrain), model.error && notice("bad", model.error));
+      fill(top, heading(name, summary(model), retrain), model.error && notice("bad", message(model.error)));
       return model;
     } catch (error) {
       if (error.code !== "broken_bundle") throw error;

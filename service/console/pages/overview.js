@@ -3,7 +3,7 @@
 import { link, path } from "../address.js";
 import { curve } from "../curve.js";
 import { h } from "../dom.js";
-import { brief, counted, duration, number, percent, titled } from "../format.js";
+import { brief, counted, duration, number, percent, segmentName, titled } from "../format.js";
 import { leaves } from "../json.js";
 import { standing } from "../outcomes.js";
 import { allColumns, COLUMN_FACTS, imageFacts, ratingFacts, USES } from "../schema.js";
@@ -85,7 +85,7 @@ function shortcuts(reference, { operations, schema: { kind } }) {
 function segmentsCard(reference, clusters) {
   const largest = clusters.toSorted((one, other) => other.share - one.share).slice(0, SHOWN_SEGMENTS);
   const columns = [
-    ["Segment", ({ cluster, name }) => `${cluster}: ${name}`],
+    ["Segment", segmentName],
     ["Share", ({ share }) => [meter(share), percent(share)], "metered"],
   ];
   const which = largest.length < clusters.length ? `all ${clusters.length}` : "them";

@@ -7,7 +7,7 @@ import { field } from "../fields.js";
 import { brief, moment } from "../format.js";
 import { explained, standing } from "../outcomes.js";
 import { get, post, remove } from "../service.js";
-import { action, badge, card, folded, notice, table } from "../widgets.js";
+import { action, badge, card, folded, message, notice, table } from "../widgets.js";
 
 const PAGE = 20;
 const DOUBLE_CLICK_MILLISECONDS = 600;
@@ -75,7 +75,8 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
   const columns = [
     [
       "Version",
-      ({ version }) => h("a.name.whole", { href: link("models", `${name}@${version}`) }, `Version ${version}`),
+      ({ version }) =>
+        h("a.name.whole", { href: link("models", `${name}@${version}`) }, `Version ${version}`),
     ],
     ["Status", status],
     ["Method", ({ method }) => method, "whole wide"],
@@ -100,10 +101,13 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
 }
 
 function status(entry) {
-  if (!entry.method) return explained(badge("bad", "Broken"), entry.error);
+  if (!entry.method) return explained(badge("bad", "Broken"), message(entry.error));
   const { tone, title, reason } = standing(entry);
   const about = `${entry.method}, with a loss of ${brief(entry.metrics.loss)}. ${moment(entry.created)}`;
-  return [explained(badge(tone, title), entry.error ?? reason), h("p.hint.phone", about)];
+  return [
+    explained(badge(tone, title), entry.error ? message(entry.error) : reason),
+    h("p.hint.phone", about),
+  ];
 }
 
 /** Asks first if the version was refused, or was never meant for callers. */

@@ -3,11 +3,10 @@
 import { link } from "../address.js";
 import { fill, h } from "../dom.js";
 import { bodyProperties, formErrors, only, schemaFields, without } from "../fields.js";
-import { bytes, counted } from "../format.js";
+import { bytes, counted, NOUNS } from "../format.js";
 import { action, card, folded, message, notes, notice } from "../widgets.js";
 import { hasAllControls } from "./columns.js";
 
-const ROWS = { table: "row", image: "image", ratings: "user" };
 const BY_COLUMN = ["ignore", "kind"];
 
 /** `update` plans the job again. `show` shows the `preview`, and `fail` its error, at any field of `page`. */
@@ -23,7 +22,7 @@ export function dataStep({ query }, { api, draft, uploaded, preview, update, pag
     const { rows, schema, notes: remarks } = plan?.rows || plan?.base ? plan : dataset;
     const columns = plan?.columns_of ? plan.columns.filter(({ in_file }) => in_file) : dataset.columns;
     const sizes = [
-      rows && counted(rows, ROWS[schema.kind]),
+      rows && counted(rows, NOUNS[schema.kind]),
       columns?.length && counted(columns.length, "column"),
       bytes(dataset.bytes),
     ];

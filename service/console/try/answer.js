@@ -1,10 +1,12 @@
 // Runs a call, and holds its reply beside the user's own rows. A row goes by its position, `at`.
 
 import { path } from "../address.js";
+import { bytes } from "../format.js";
 import { isRecord, parseJson } from "../json.js";
 import { ask, get, send } from "../service.js";
-import { requestOf } from "./call.js";
+import { requestOf, suffixesFor } from "./call.js";
 
+const IN_PARTS = "The Python call below sends a long input in parts, if its Output is a .csv file.";
 const ABOUT = ["model", "version", "warnings", "kept_order"];
 
 /** The `Answer` to `call`. Its own `call` gives the same result again, whatever is promoted meanwhile. */
@@ -12,13 +14,27 @@ export async function answerTo(call, subject, signal) {
   const isDraw = call.operation === "generate";
   if (isDraw) call = withOptions(call, { seed: call.options.seed ?? Math.floor(Math.random() * 1e6) });
   const hasLines = Boolean(call.file) && !isDraw && subject.kind === "table";
-  const request = requestOf(hasLines ? withOptions(call, { lines: true }) : call);
-  const reply = parseJson(await (await send({ ...request, signal })).text());
+  const reply = await replyTo(hasLines ? withOptions(call, { lines: true }) : call, subject, signal);
   const answer = new Answer(call, reply, subject, hasLines);
   if (reply.clusters && subject.model)
     answer.segments = (await get(path("models", answer.pinned.model, "clusters"), signal)).clusters;
   if (subject.kind === "image" && !isDraw) answer.images = await imagesOf(answer.pinned, subject, signal);
   return answer;
+}
+
+/** The reply to a call. If the call is too large, the error says how else to make it. */
+async function replyTo(call, { kind, maxBytes }, signal) {
+  const advice = suffixesFor(call, kind).includes("csv") ? ` ${IN_PARTS}` : "";
+  // The service would refuse before the body's end, and a browser takes that for a broken connection.
+  if (call.file?.size > maxBytes)
+    throw new Error(
+      `${call.file.name} is past the limit of ${bytes(maxBytes)}; compress or split it.${advice}`,
+    );
+  const response = await send({ ...requestOf(call), signal }).catch((error) => {
+    if (error.code === "too_large") error.message += advice;
+    throw error;
+  });
+  return parseJson(await response.text());
 }
 
 const withOptions = (call, options) => ({ ...call, options: { ...call.options, ...options } });
@@ -67,9 +83,9 @@ class Answer {
     return key === undefined ? undefined : row[key];
   }
 
-  segmentName(cluster) {
-    const name = this.segments?.find((segment) => segment.cluster === cluster)?.name;
-    return name ? `${cluster}: ${name}` : String(cluster);
+  /** What is known of a cluster: under the operations key, only its number. */
+  segment(cluster) {
+    return this.segments?.find((segment) => segment.cluster === cluster) ?? { cluster, traits: [] };
   }
 }
 

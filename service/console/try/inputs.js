@@ -97,7 +97,7 @@ function jsonInput(entered, example, hint) {
 }
 
 async function fileInput(subject, entries, onChange) {
-  const { kind, operations, maxBytes, readingOptions, signal } = subject;
+  const { kind, operations, readingOptions, signal } = subject;
   const [shown, settings] = [h("div.actions"), h("div")];
 
   function show() {
@@ -112,11 +112,6 @@ async function fileInput(subject, entries, onChange) {
   }
 
   async function take(content) {
-    // The service would refuse before the body's end, and a browser takes that for a broken connection.
-    if (content.size > maxBytes)
-      throw new Error(
-        `${content.name} is past the limit of ${bytes(maxBytes)}; compress it, or send a part.`,
-      );
     entries.file = { content, preview: content.type.startsWith("image/") && (await dataUrl(content)) };
     entries.typed.reading = {}; // it described the file before
     show();

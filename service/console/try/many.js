@@ -2,22 +2,12 @@
 
 import { h } from "../dom.js";
 import { numeric } from "../fields.js";
-import { brief, cell, counted, number, percent } from "../format.js";
+import { brief, cell, counted, NOUNS, number, percent, segmentName } from "../format.js";
 import { grid, pager } from "../grid.js";
-import { badge, meter, table } from "../widgets.js";
-import {
-  byRating,
-  confidenceText,
-  expectedText,
-  isChanged,
-  isOdd,
-  pictureKinds,
-  quiet,
-  scoreText,
-  spoken,
-} from "./parts.js";
+import { isOdd, markedScore } from "../scores.js";
+import { meter, table } from "../widgets.js";
+import { byRating, confidenceText, expectedText, isChanged, pictureKinds, quiet, spoken } from "./parts.js";
 import { image } from "./pictures.js";
-import { NOUNS } from "./tasks.js";
 
 const PAGE_IMAGES = 100;
 const TOP_ITEMS = 5;
@@ -77,14 +67,7 @@ const figure = (title, value, text = number) => ({ title, value, cell: (at) => t
 
 /** For each field of a reply, the columns that show it. */
 const ANSWER_COLUMNS = {
-  anomaly_scores: (scores) => ({
-    ...figure(
-      "Score",
-      (at) => scores[at],
-      (score) => [scoreText(score), " ", isOdd(score) && badge("warning", "Odd")],
-    ),
-    sortsFirst: true,
-  }),
+  anomaly_scores: (scores) => ({ ...figure("Score", (at) => scores[at], markedScore), sortsFirst: true }),
   reasons: (reasons, answer) => ({
     title: "At fault",
     value: (at) => reasons[at][0]?.column,
@@ -105,7 +88,7 @@ const ANSWER_COLUMNS = {
     figure(
       "Segment",
       (at) => clusters[at],
-      (cluster) => answer.segmentName(cluster),
+      (cluster) => segmentName(answer.segment(cluster)),
     ),
     figure("Distance", (at) => answer.fields.distances[at]),
   ],
@@ -197,9 +180,9 @@ function segmentTable(answer) {
     (one, other) => other[1].length - one[1].length,
   );
   const share = ([, members]) => members.length / clusters.length;
-  const trained = ([cluster]) => answer.segments.find((own) => own.cluster === cluster)?.share ?? 0;
+  const trained = ([cluster]) => answer.segment(cluster).share ?? 0;
   const columns = [
-    ["Segment", ([cluster]) => answer.segmentName(cluster)],
+    ["Segment", ([cluster]) => segmentName(answer.segment(cluster))],
     ["Count", ([, members]) => members.length.toLocaleString("en"), "number"],
     ["Share", (group) => [meter(share(group)), percent(share(group))], "metered"],
     answer.segments && ["In training", (group) => percent(trained(group)), "number wide"],

@@ -2,33 +2,24 @@
 
 import { codeBlock } from "../code.js";
 import { h } from "../dom.js";
-import { brief, cell, counted, number, percent } from "../format.js";
+import { brief, cell, counted, number, percent, segmentName } from "../format.js";
+import { isOdd, scoreText } from "../scores.js";
 import { badge, meter, notes, table, tiles } from "../widgets.js";
-import {
-  byRating,
-  confidenceText,
-  expectedText,
-  isChanged,
-  isOdd,
-  pictureKinds,
-  quiet,
-  scoreText,
-  spoken,
-} from "./parts.js";
+import { byRating, confidenceText, expectedText, isChanged, pictureKinds, quiet, spoken } from "./parts.js";
 
 const MOST_BARS = 256;
 
 export function oneRow(answer) {
   const row = Object.fromEntries(Object.entries(answer.fields).map(([name, entries]) => [name, entries[0]]));
   const { anomaly_scores: score, clusters: cluster, ids, distances } = row;
-  const segment = answer.segments?.find((own) => own.cluster === cluster);
+  const segment = answer.segment(cluster);
   const shown = (value, format = brief) => (value === undefined ? null : format(value));
   const verdict = isOdd(score) ? badge("warning", "Odd: over 1") : badge("good", "Ordinary: not over 1");
   const figures = tiles([
     ["Anomaly score", shown(score, scoreText), verdict],
     ["Error", shown(row.errors), "the mean over its cells"],
     ["Cells changed", row.changed?.length],
-    ["Segment", shown(cluster), segment?.name],
+    ["Segment", shown(cluster), segment.name],
     ["Distance", ids ? null : shown(distances), "from its centre"],
     ["Node", shown(row.nodes)],
     ...Object.entries(row.predictions ?? {}).map(([column, value]) => [column, brief(value), "predicted"]),
@@ -36,10 +27,10 @@ export function oneRow(answer) {
   const pictures = pictureKinds(answer).map(([title, draw]) =>
     h("figure", draw(0), h("figcaption.quiet", title)),
   );
-  const memberships = row.memberships?.map((share, own) => [answer.segmentName(own), share]);
+  const memberships = row.memberships?.map((share, own) => [segmentName(answer.segment(own)), share]);
   return [
     figures,
-    segment && notes(segment.traits.map(({ text }) => text)),
+    notes(segment.traits.map(({ text }) => text)),
     row.codes && codeBars(row.codes),
     row.reasons && reasonTable(answer, row.reasons, score),
     ids && neighbourTable(ids, distances),

@@ -2,10 +2,9 @@
 
 import { fill, h } from "../dom.js";
 import { bodyProperties, field, schemaFields, typed, without } from "../fields.js";
-import { titled } from "../format.js";
+import { NOUNS, titled } from "../format.js";
 import { select } from "../widgets.js";
 import { MOST_FIELDS, rowForm } from "./row.js";
-import { NOUNS } from "./tasks.js";
 
 const NOT_FIELDS = ["model", "inputs", "codes", "keep", "skip", "given"];
 

@@ -4,11 +4,6 @@ import { h } from "../dom.js";
 import { cell, number, percent } from "../format.js";
 import { image } from "./pictures.js";
 
-export const isOdd = (score) => score > 1;
-
-/** To two places, but so that a score over 1 never reads as 1.00. */
-export const scoreText = (score) => (isOdd(score) ? Math.max(score, 1.01) : score).toFixed(2);
-
 /** A cell in a sentence, where a dash would not read as a gap. */
 export const spoken = (value) => (value === null || value === "" ? "blank" : cell(value));
 
@@ -29,13 +24,17 @@ export const isChanged = ({ fields }, at, { input }) => fields.changed?.[at].inc
 /** A user's items as [item, rating], the highest rated first. */
 export const byRating = (ratings) => Object.entries(ratings).sort((one, other) => other[1] - one[1]);
 
-/** The pictures that an answer has of each image, as [title, draw(at)]. Errors share one scale. */
+/**
+ * The pictures that an answer has of each image, as [title, draw(at)].
+ * Errors share one scale, on which the median image's largest is white.
+ */
 export function pictureKinds({ kind, fields, images, schema }) {
   if (kind !== "image") return [];
   const errors = fields.anomaly_maps ?? fields.column_errors;
   const largest = (part) =>
     Array.isArray(part) ? part.reduce((most, own) => Math.max(most, largest(own)), 0) : part;
-  const scale = errors && { shape: schema?.shape, pixel_range: [0, largest(errors) || 1] };
+  const peaks = errors?.map(largest).sort((one, other) => one - other);
+  const scale = peaks && { shape: schema?.shape, pixel_range: [0, peaks[peaks.length >> 1] || 1] };
   const kinds = [
     images && ["Sent", (at) => image(images[at], "The image that was sent", schema)],
     fields.outputs && ["Returned", (at) => image(fields.outputs[at], "The image that came back", schema)],

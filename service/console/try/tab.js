@@ -3,6 +3,7 @@
 import { link, path, remember } from "../address.js";
 import { fill, h } from "../dom.js";
 import { bodyProperties, formErrors, only } from "../fields.js";
+import { NOUNS } from "../format.js";
 import { get } from "../service.js";
 import { action, card, choices, empty } from "../widgets.js";
 import { answerTo } from "./answer.js";
@@ -11,7 +12,7 @@ import { entriesFor } from "./entries.js";
 import { inputs } from "./inputs.js";
 import { taskOptions } from "./options.js";
 import { results } from "./results.js";
-import { NOUNS, tasksFor } from "./tasks.js";
+import { tasksFor } from "./tasks.js";
 
 /** `model` is the version's description, which needs the admin key. */
 export async function tryTab(view, asked, model) {

@@ -1,7 +1,6 @@
 // What people come to do with a model, and the operation and options that do each.
 
-/** What one input of each kind of model is called. */
-export const NOUNS = { table: "row", image: "image", ratings: "user" };
+import { NOUNS } from "../format.js";
 
 /**
  * The tasks that suit a model, the most wanted first. A task's options `start` with some values, and its `fixed`

@@ -10,6 +10,8 @@ from support.browser import chromium, strict_page
 from support.console import ADMIN_KEY, API_KEY, LABEL, markup_customers
 from support.service import running_service
 
+_CLIPBOARD = ["clipboard-read", "clipboard-write"]
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -21,14 +23,16 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A new page that may use the clipboard, and fails its test if the browser logs an error."""
-    with strict_page(browser, permissions=["clipboard-read", "clipboard-write"]) as opened:
+    with strict_page(browser, permissions=_CLIPBOARD) as opened:
         yield opened
 
 
 @pytest.fixture
 def refused_page(browser):
     """For a test in which the service refuses something, which Chromium logs."""
-    with strict_page(browser, allowed=["the server responded with a status of 4"]) as opened:
+    with strict_page(
+        browser, allowed=["the server responded with a status of 4"], permissions=_CLIPBOARD
+    ) as opened:
         yield opened
 
 

@@ -26,6 +26,7 @@ from support.console import (
     run,
     visit,
 )
+from support.service import running_service
 
 pytestmark = pytest.mark.xdist_group("console")
 
@@ -100,6 +101,19 @@ def test_a_copied_call_reads_the_chosen_file_and_writes_the_download(page, keyed
         assert written(page, language, tmp_path / f"{stem}.csv") == table
         own = written(page, language, tmp_path / f"{stem}.xlsx")
         assert pd.read_excel(io.BytesIO(own)).equals(pd.read_excel(io.BytesIO(workbook)))
+
+
+def test_a_file_past_the_limit_is_done_by_the_copied_call(refused_page, store_copy, tmp_path):
+    page, rows = refused_page, samples.customers(250)
+    rows.to_csv(tmp_path / "long.csv", index=False)
+    with running_service(store_copy.objects.location, "--max-rows", 100) as service:
+        visit(page, service, "models", "customers", "try")
+        pick(page, "File")
+        choose_file(page, "long.csv", (tmp_path / "long.csv").read_bytes())
+        press(page, "Run")
+        expect(page.get_by_role("alert")).to_contain_text("The Python call below sends a long input in parts")
+        saved = pd.read_csv(io.BytesIO(written(page, "Python", tmp_path / "long-scores.csv")))
+    assert list(saved["id"]) == list(rows["id"])
 
 
 def test_a_copied_draw_gives_the_rows_that_are_shown(page, keyed, tmp_path):
