@@ -14,27 +14,24 @@ from .drift import Baseline
 from .engine import BundleReader, Engine
 from .held_out import held_out_rows
 from .manifest import BASELINE, Manifest
-from .runtime import Runtime
 
 _MAX_ROWS = 2000  # of the held-out rows, which are in random order
 _CANDIDATES = 16  # the most central rows, which are scored
 _UNUSUAL_GAP = 10.0  # the cost of a blank in a column that is mostly filled. Any other cell costs at most 1
 
 
-def example_row(store: BundleReader, manifest: Manifest) -> dict[str, Any] | None:
+def example_row(store: BundleReader, engine: Engine) -> dict[str, Any] | None:
     """A held-out row that is central, obeys the rules and scores low. Its text and identifiers are blank.
 
     It is a real row, since typical cells that are picked one by one need not go together. None if the
-    version is no table, or cannot be read.
+    version is no table.
     """
-    if (schema := manifest.data_schema).kind != "table":
+    if (schema := engine.schema).kind != "table":
         return None
-    with suppress(LatentryError):
-        cells = with_blanks(held_out_rows(store, manifest)[:_MAX_ROWS, : schema.width], schema.private_at)
-        costs = np.sum(list(map(_distance_from_centre, schema.columns, cells.T)), axis=0)
-        rows = [_as_row(schema, own) for own in cells[np.argsort(costs, kind="stable")[:_CANDIDATES]]]
-        return rows[_first_sound(Engine(store, manifest, Runtime("cpu", threads=1)), rows)] if rows else None
-    return None
+    cells = with_blanks(held_out_rows(store, engine.manifest)[:_MAX_ROWS, : schema.width], schema.private_at)
+    costs = np.sum(list(map(_distance_from_centre, schema.columns, cells.T)), axis=0)
+    rows = [_as_row(schema, own) for own in cells[np.argsort(costs, kind="stable")[:_CANDIDATES]]]
+    return rows[_first_sound(engine, rows)] if rows else None
 
 
 def sampled_summaries(store: BundleReader, manifest: Manifest) -> dict[int, dict[str, Any]]:

@@ -12,6 +12,7 @@ from ..models.clusters import describe_clusters
 from ..models.code_map import CodeMap, selected_rows
 from ..models.drift import Drift
 from ..models.store import Store
+from ..models.typical import example_row
 from .core import Core
 from .logs import event
 
@@ -46,6 +47,10 @@ class Management:
         """Describe a version's clusters."""
         manifest = await asyncio.to_thread(self._store.manifest, model)
         return await asyncio.to_thread(describe_clusters, self._store, manifest)
+
+    async def example(self, model: str) -> dict[str, Any] | None:
+        """An ordinary held-out row of a table's version."""
+        return await asyncio.to_thread(example_row, self._store, (await self._registry.get(model)).engine)
 
     async def drift(self, model: str) -> Drift:
         """Compare a version's recent requests with its training data."""

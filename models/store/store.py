@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 _OVERVIEW_FIELDS = ("name", "version", "method", "operations", "created")
 _EXPORT_MANIFEST = "manifest.json"
-_MAX_EXAMPLES = 100  # that a store remembers
 _TEACHER_REASON = "It was retrained to teach the next version."  # the stored verdict on a student's teacher
 
 
@@ -38,7 +37,6 @@ class Store:
 
     def __init__(self, url: str | os.PathLike[str] = DEFAULT_STORE) -> None:
         self.objects = ObjectStore(os.fspath(url))
-        self._examples: dict[tuple[str, str], dict[str, Any]] = {}
 
     def __repr__(self) -> str:
         return f"Store({self.objects.url!r})"
@@ -161,22 +159,19 @@ class Store:
         return self.repository(name).find_by_job(job)
 
     def describe(self, model: str) -> dict[str, Any]:
-        """A version's summary, with its name's `versions`. A name with none promoted shows its latest.
-
-        It has real cells: each column's `summary`, and for a table an `example` row.
-        """
-        from ..typical import sampled_summaries
-
+        """A version's summary, with its name's `versions`. A name with none promoted shows its latest."""
         reference, state = self._resolve(model)
         manifest = self.manifest(reference)
         described = manifest.summary() | state
-        for at, summary in sampled_summaries(self, manifest).items() if manifest.format == 1 else ():
-            described["schema"]["columns"][at]["summary"] = summary
+        if manifest.format == 1:
+            from ..typical import sampled_summaries
+
+            for at, summary in sampled_summaries(self, manifest).items():
+                described["schema"]["columns"][at]["summary"] = summary
         return described | {
             "operations": self.operations(manifest),
             "verdict": self._described_verdict(manifest),
             "was_promoted": manifest.version in self.promotion(manifest.name).history[:-1],
-            "example": self._example(manifest),
         }
 
     def _described_verdict(self, manifest: "Manifest") -> dict[str, str] | None:
@@ -193,15 +188,6 @@ class Store:
         else:
             outcome = "teacher" if verdict["reason"] == _TEACHER_REASON else "never"
         return {"outcome": outcome, "reason": verdict["reason"]}
-
-    def _example(self, manifest: "Manifest") -> dict[str, Any] | None:
-        """The version's example row. It is remembered, since finding it opens the graphs."""
-        from ..typical import example_row
-
-        key = manifest.name, manifest.bundle
-        if (row := self._examples.get(key)) is None and (row := example_row(self, manifest)):
-            self._examples = dict(list(self._examples.items())[-_MAX_EXAMPLES:]) | {key: row}
-        return row and dict(row)
 
     def operations(self, manifest: "Manifest") -> list[str]:
         """What a version serves. One that was trained with no index has `similar` once rows are added."""
@@ -305,7 +291,6 @@ class Store:
         repository.check_changeable(*repository.written())
         with jobs.cancelling(name):
             repository.clear()
-        self._examples = {}
 
     def _graphs(self, manifest: "Manifest") -> dict[str, bytes]:
         return {f"{graph}.onnx": self.read(manifest, f"{graph}.onnx") for graph in manifest.graphs}

@@ -61,7 +61,7 @@ export function ratingFacts({ user, item, rating, items, levels }) {
 }
 
 /** A row to start from: an ordinary real one, or a user who likes the most rated items. None for images. */
-export function exampleRow({ example, schema: { kind, columns, items, levels } }) {
+export function exampleRow({ kind, columns, items, levels }, example) {
   if (kind === "table") return example ?? Object.fromEntries(columns.map(({ name }) => [name, null]));
   return kind === "ratings"
     ? Object.fromEntries(items.slice(0, 3).map((item) => [item, Math.max(...levels)]))

@@ -109,6 +109,12 @@ def models_router(management: Management) -> APIRouter:
         """Each cluster's share of the training rows, its name, what sets it apart, and each label's rate."""
         return await management.clusters(name)
 
+    @router.get("/models/{name}/example", summary="Give an ordinary row of a model's table")
+    async def example(name: str, response: Response) -> dict[str, dict[str, Any] | None]:
+        """A real held-out row that obeys the rules and scores low. Null for images and ratings."""
+        response.headers["Cache-Control"] = "no-store"
+        return {"example": await management.example(name)}
+
     @router.get("/models/{name}/drift", summary="Compare recent traffic with the training data")
     async def drift(name: str) -> Drift:
         return await management.drift(name)

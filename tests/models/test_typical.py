@@ -12,6 +12,7 @@ from latentry.data.readers.options import ReadOptions
 from latentry.data.readers.training_set import load_dataset
 from latentry.models import Store
 from latentry.models.held_out import held_out_rows
+from latentry.models.typical import example_row
 
 
 @pytest.mark.parametrize(
@@ -47,7 +48,7 @@ def test_an_export_has_no_real_cell(shared_store, tmp_path):
     spend = shared_store.manifest("customers").data_schema.columns[2]
 
     assert spend.typical != spend.mean == exported["schema"]["columns"][2]["typical"]
-    assert "example" not in exported and not any(each["summary"] for each in exported["schema"]["columns"])
+    assert not any(each["summary"] for each in exported["schema"]["columns"])
 
 
 def test_a_version_of_format_1_is_described_by_its_held_out_rows(tmp_path):
@@ -56,8 +57,9 @@ def test_a_version_of_format_1_is_described_by_its_held_out_rows(tmp_path):
     store = Store(tmp_path / "store")
     described, held_out = store.describe("customers"), held_out_rows(store, store.manifest("customers"))
     spend = described["schema"]["columns"][2]["summary"]
+    example = example_row(store, store.load("customers").engine)
 
-    assert spend["sampled"] and {float(spend["median"]), described["example"]["spend"]} <= {*held_out[:, 2]}
+    assert spend["sampled"] and {float(spend["median"]), example["spend"]} <= {*held_out[:, 2]}
     assert float(spend["min"]) <= np.nanmin(held_out[:, 2]) < np.nanmax(held_out[:, 2]) <= float(spend["max"])
-    assert store.load("customers").score([described["example"]]).anomaly_scores[0] < 1
-    assert store.describe("stripes")["example"] is None
+    assert store.load("customers").score([example]).anomaly_scores[0] < 1
+    assert example_row(store, store.load("stripes").engine) is None

@@ -143,3 +143,9 @@ def test_a_map_that_must_leave_rows_out_keeps_the_oddest(store, monkeypatch):
 def test_a_map_does_not_wait_for_matplotlib():
     code = "import sys, latentry.reports.child; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_an_example_row_needs_the_admin_key(keyed):
+    reply = keyed.http.get("/models/customers/example", headers={"Authorization": "Bearer api-key"})
+    assert reply.status_code == 403
+    assert "example" not in keyed.http.get("/models/customers").json()

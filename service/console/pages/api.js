@@ -165,7 +165,7 @@ async function withRealRow(body, signal) {
   if (!signal || !body.model || !body.inputs) return body;
   const { models } = await get("models", signal);
   const isStored = models.some(({ name, error }) => name === body.model && !error);
-  const { example } = isStored ? await get(path("models", body.model), signal) : {};
+  const { example } = isStored ? await get(path("models", body.model, "example"), signal) : {};
   return example ? { ...body, inputs: [example] } : body;
 }
 

@@ -8,7 +8,7 @@ import { fault, field, schemaFields, textInput, typed } from "../fields.js";
 import { bytes } from "../format.js";
 import { parseJson, prettyJson } from "../json.js";
 import { exampleRow } from "../schema.js";
-import { post, send } from "../service.js";
+import { get, post, send } from "../service.js";
 import { action, choices, folded } from "../widgets.js";
 import { dataUrl, picture } from "./pictures.js";
 import { MOST_FIELDS, rowForm } from "./row.js";
@@ -28,7 +28,7 @@ const FILES = {
 export async function inputs(subject, entries, onChange) {
   const { kind, model } = subject;
   const hasForm = kind === "table" && model?.columns.length <= MOST_FIELDS;
-  const example = model && exampleRow(model);
+  const example = model && exampleRow(model.schema, await heldOutRow(subject));
   const ways = {
     ...(hasForm && { Row: rowInput(subject, entries.typed, example, onChange) }),
     File: await fileInput(subject, entries, onChange),
@@ -41,6 +41,11 @@ export async function inputs(subject, entries, onChange) {
   const options = names.map((name) => [name, name]);
   const picker = h("div.toolbar", h("h2", "Input"), choices("Input", options, entries.typed.way, choose));
   return { element: h("div.stack", picker, place), read: () => ways[entries.typed.way].read() };
+}
+
+/** Null if the version has none to give, as when its held-out rows are damaged. It can be called all the same. */
+async function heldOutRow({ reference, signal }) {
+  return (await get(path("models", reference, "example"), signal).catch(() => null))?.example;
 }
 
 function rowInput(subject, entered, example, onChange) {

@@ -86,7 +86,7 @@ def test_the_overview_has_real_ranges_the_index_the_segments_and_what_to_do(page
 
 
 def test_the_example_is_a_real_and_ordinary_row_that_the_api_page_starts_from(page, service):
-    example = service.http.get("/models/homes").json()["example"]
+    example = service.http.get("/models/homes/example").json()["example"]
     assert example in samples.records(HOMES.drop(columns="home id"))
     assert service.http.post("/score?model=homes", json={"inputs": [example]}).json()["anomaly_scores"][0] < 1
 
