@@ -17,8 +17,8 @@ from ..models.recipe import Recipe
 from ..models.runtime import Runtime
 from ..models.store import Store
 from ..models.store.job import teacher_job_id
-from .export.bundling import check_graphs, make_bundle
-from .export.graphs import export
+from .export.bundling import check_graphs, draft_bundle, make_bundle
+from .export.graphs import export, export_graph
 from .export.weights import source_of
 from .fitting import FitResult, fit_network
 from .gate.corruption import is_out_of_scale
@@ -29,7 +29,7 @@ from .methods import METHODS
 from .progress import Progress, SilentProgress, TerminalProgress
 from .retrain.reference import Parent
 from .retrain.stability import NoDropIn
-from .scoring import with_report_rows
+from .scoring import Scorer, report_rows_file, scoring_graphs
 from .stored import SourceModel, StoredVersion
 from .teacher import Teacher
 from .trainer.checkpoints import Checkpointer, CheckpointStorage
@@ -137,10 +137,7 @@ def run_training(
             fit = _fit(run, stage, plan, source, dataset, full_recipe)
             if ranks.is_leader:
                 progress.update("export", 0.0, None)
-                graphs = export(fit.network)
-                check_graphs(fit, graphs, dataset)
-                draft, files = make_bundle(name, full_recipe, dataset, fit, graphs, store)
-                files = with_report_rows(draft, files, dataset, began, progress)
+                draft, files = _export(run, full_recipe, dataset, fit)
                 if rows:
                     draft, files = with_index(draft, files, rows, began, indexed and indexed.index, progress)
                 bundles.append(_Bundle(draft, files, source))
@@ -251,6 +248,16 @@ def _compatible_parent(
     if is_out_of_scale(dataset.schema, held_out, sample, earlier.manifest.advancing):
         return None  # the gate will say why; meanwhile the version should be sound in its own units
     return Parent(network, held_out, condition.values if condition else ())
+
+
+def _export(run: _Run, recipe: Recipe, dataset: Dataset, fit: FitResult) -> tuple[Manifest, dict[str, bytes]]:
+    """Export, check and bundle the network. The exporter uses one core, so the others score the rows."""
+    graphs = {name: export_graph(fit.network, name) for name in scoring_graphs(fit.network)}
+    with Scorer(*draft_bundle(run.name, recipe, dataset, fit, graphs), dataset.values) as scorer:
+        graphs = export(fit.network, done=graphs)
+        check_graphs(fit, graphs, dataset)
+        draft, files = make_bundle(run.name, recipe, dataset, fit, graphs, run.store)
+        return draft, files | report_rows_file(draft, dataset, scorer, run.progress)
 
 
 def _store(run: _Run, bundles: list[_Bundle]) -> Manifest | None:

@@ -225,10 +225,8 @@ def world(seed, shared_store, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "fsync", lambda _: None)
     monkeypatch.setattr(run, "_plan", fake_plan)
-    for step in ("_fit", "export", "check_graphs"):
-        monkeypatch.setattr(run, step, lambda *_: SimpleNamespace(network=None))
-    monkeypatch.setattr(run, "make_bundle", world.fake_bundle)
-    monkeypatch.setattr(run, "with_report_rows", lambda _, files, *__: files)
+    monkeypatch.setattr(run, "_fit", lambda *_: None)
+    monkeypatch.setattr(run, "_export", world.fake_bundle)
     monkeypatch.setattr(runner, "child_process", in_this_process)
     monkeypatch.setattr(runner, "threading", SimpleNamespace(Event=threading.Event, Thread=Inline))
     for write in ("put", "create"):

@@ -7,7 +7,7 @@ import pytest
 from latentry.models import Store
 from latentry.models.copying import copy_version
 from latentry.models.manifest import REPORT_ROWS
-from latentry.models.report_rows import ScoreHistogram, report_rows
+from latentry.models.report_rows import ReportRows, ScoreHistogram, report_rows
 from latentry.training import scoring, train
 from latentry.training.export.quantize import quantize
 from support import samples
@@ -114,10 +114,36 @@ def test_an_int8_version_has_its_own_scores_of_them(store_copy):
     assert (after.scores != before.scores).any()
 
 
+def test_a_seed_repeats_every_file_of_a_version_that_scores_only_some_rows(file, tmp_path, monkeypatch):
+    monkeypatch.setattr(scoring, "_CORE_SECONDS", 1e-3)
+    monkeypatch.setattr(scoring, "_MIN_SECONDS", 0)
+    checksums = []
+    for cores in (1, 4):
+        monkeypatch.setattr(scoring, "usable_cores", lambda cores=cores: cores)
+        train(file, "shop", store=(store := Store(tmp_path / str(cores))), **QUICK)
+        assert 1024 < stored(store, "shop").histogram.rows < 5000
+        checksums.append(store.manifest("shop").checksums)
+    assert checksums[0] == checksums[1]
+
+
+@pytest.mark.parametrize("step", [(scoring.Scorer, "_work"), (ReportRows, "of"), (ReportRows, "serialise")])
+def test_a_failure_to_store_them_keeps_the_model(file, store, monkeypatch, capsys, step):
+    def fail(*_):
+        raise MemoryError("c-0-04000")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(*step, fail)
+        assert train(file, "shop", store=store, **QUICK).promoted
+    notes = capsys.readouterr().err
+    assert "could not be stored for the report (MemoryError)" in notes and "c-0-04000" not in notes
+    assert stored(store, "shop").is_held_out
+
+
 def test_a_model_that_runs_out_of_time_says_how_many_rows_it_scored(file, store, monkeypatch, capsys):
     monkeypatch.setattr(scoring, "_MIN_SECONDS", 0)
     monkeypatch.setattr(scoring, "_TIME_SHARE", 0)
-    train(file, "shop", store=store, **QUICK)
+    monkeypatch.setattr(scoring, "usable_cores", lambda: 1)
+    train(file, "shop", store=store, time_limit=5, **QUICK)
     assert "Scored a random 1,024 of the 5,000 rows" in capsys.readouterr().err
     assert np.isfinite(stored(store, "shop").scores).tolist() == [True] * 1024 + [False] * 1976
     assert "Of a random 1,024 of the 5,000 rows of the training data" in checked_report(store, "shop").found

@@ -21,7 +21,6 @@ from ...models.manifest import (
     HELD_OUT_LABELS,
     WEIGHTS,
     Ancestor,
-    GraphSpec,
     Manifest,
     PlausibleRange,
 )
@@ -34,12 +33,11 @@ from ..hub.encoder import HubEncoder, backbone_in
 from ..network import Network
 from ..structure.structure import Structure
 from . import parity, weights
+from .graphs import Graphs
 
 _PARITY_SECONDS = 0.5  # for each graph
 _MIN_PARITY_ROWS = 4
 _BASELINE_SECONDS = 10  # to encode the drift baseline's rows with a fine-tuned backbone
-
-Graphs = dict[str, tuple[GraphSpec, bytes]]  # each graph's layout and its ONNX file
 
 
 def check_graphs(fit: FitResult, graphs: Graphs, dataset: Dataset) -> None:
@@ -51,10 +49,10 @@ def check_graphs(fit: FitResult, graphs: Graphs, dataset: Dataset) -> None:
     parity.check_parity(fit.network, graphs, rows.astype(dataset.schema.dtype))
 
 
-def make_bundle(
-    name: str, recipe: Recipe, dataset: Dataset, fit: FitResult, graphs: Graphs, store: Store
+def draft_bundle(
+    name: str, recipe: Recipe, dataset: Dataset, fit: FitResult, graphs: Graphs
 ) -> tuple[Manifest, dict[str, bytes]]:
-    """The version's files, and its manifest, which still lacks its number, parent and source."""
+    """A manifest and the files of `graphs`, which are all that an engine needs to run those."""
     network, method, dataset = fit.network, fit.network.method, without_privileged(dataset, recipe)
     files = {f"{graph}.onnx": content for graph, (_, content) in graphs.items()}
     manifest = Manifest(
@@ -79,7 +77,15 @@ def make_bundle(
     if isinstance(hub := method.source, HubEncoder):
         origin = Ancestor(model=hub.description["name"], fingerprint=hub.description["revision"])
         manifest = manifest.model_copy(update={"lineage": (origin,)})
+    return manifest, files
 
+
+def make_bundle(
+    name: str, recipe: Recipe, dataset: Dataset, fit: FitResult, graphs: Graphs, store: Store
+) -> tuple[Manifest, dict[str, bytes]]:
+    """The version's files, and its manifest, which still lacks its number, parent and source."""
+    manifest, files = draft_bundle(name, recipe, dataset, fit, graphs)
+    network, method, dataset = fit.network, fit.network.method, without_privileged(dataset, recipe)
     if backbone_in(method):
         rows = np.random.default_rng(0).permutation(fit.train_indices)
         rows = rows if method.is_frozen else rows[: affordable_rows(fit.cost, _BASELINE_SECONDS)]

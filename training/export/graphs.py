@@ -21,25 +21,28 @@ from ..onnx_ops import close_loops, drop_unused_constants
 _EXAMPLE_ROWS = 2  # one row would pass for a size that is broadcast
 _OPSET = 20
 
+Graphs = dict[str, tuple[GraphSpec, bytes]]  # each graph's inputs and outputs, and its ONNX file
 
-def export(network: Network) -> dict[str, tuple[GraphSpec, bytes]]:
-    """Each graph's inputs and outputs, and its ONNX file."""
-    graphs = {}
-    for name, layout in network.layouts().items():
-        feeds = {
-            key: torch.zeros(_EXAMPLE_ROWS, *shape, dtype=dtype) for key, (dtype, shape) in layout.items()
-        }
-        if network.structure and "inputs" in feeds:  # some steps run only on incomplete rows
-            feeds["inputs"].fill_(torch.nan)
-        model, spec = _Tracer(network, name, feeds).trace()
-        model.graph.name, model.producer_name = name, "latentry"
-        _declare(model.graph, spec)
-        _gather_constants(model.graph)
-        _fold_input_scaling(model.graph)
-        close_loops(model)
-        drop_unused_constants(model.graph)
-        graphs[name] = spec, model.SerializeToString()
-    return graphs
+
+def export(network: Network, done: Graphs | None = None) -> Graphs:
+    """All of the network's graphs. Those that are `done` are not exported again."""
+    return {name: (done or {}).get(name) or export_graph(network, name) for name in network.layouts()}
+
+
+def export_graph(network: Network, name: str) -> tuple[GraphSpec, bytes]:
+    """One graph's inputs and outputs, and its ONNX file."""
+    layout = network.layouts()[name]
+    feeds = {key: torch.zeros(_EXAMPLE_ROWS, *shape, dtype=dtype) for key, (dtype, shape) in layout.items()}
+    if network.structure and "inputs" in feeds:  # some steps run only on incomplete rows
+        feeds["inputs"].fill_(torch.nan)
+    model, spec = _Tracer(network, name, feeds).trace()
+    model.graph.name, model.producer_name = name, "latentry"
+    _declare(model.graph, spec)
+    _gather_constants(model.graph)
+    _fold_input_scaling(model.graph)
+    close_loops(model)
+    drop_unused_constants(model.graph)
+    return spec, model.SerializeToString()
 
 
 class _Tracer(nn.Module):

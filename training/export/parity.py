@@ -5,9 +5,9 @@ import numpy as np
 from ...api.errors import TrainingFailed
 from ...data.result import concat_fields
 from ...data.schema.column import UNKNOWN
-from ...models.manifest import GraphSpec
 from ...models.runtime import Runtime
 from ..network import Network
+from .graphs import Graphs
 
 ROWS = 48
 _SMALL_BATCHES = (1, 7)
@@ -17,7 +17,7 @@ _UNKNOWN_SHARE = 0.1  # of the cells that are scored
 _NEAR_TIES = 0.1  # the share of rows in which a rounding or a nearest centre may fall the other way
 
 
-def check_parity(network: Network, graphs: dict[str, tuple[GraphSpec, bytes]], inputs: np.ndarray) -> None:
+def check_parity(network: Network, graphs: Graphs, inputs: np.ndarray) -> None:
     """Compare every graph with torch on `inputs`, `(rows, columns)`, as one batch and as smaller ones."""
     runtime, random = Runtime("cpu", threads=1), np.random.default_rng(0)
     kind = network.method.kind
