@@ -12,7 +12,7 @@ import safetensors.numpy
 from ..api.names import column_key
 from ..data.readers.dataset import Dataset
 from ..data.readers.origin import Cells, as_cell_text
-from ..data.schema import Column, LeftOut, Schema
+from ..data.schema import Column, LeftOut, Schema, column_names
 from ..data.schema.column_set import with_blanks
 from ..data.schema.identifiers import holds_identifier
 from ..metrics.labels import label_objects, top_indices
@@ -24,7 +24,7 @@ ODDEST = 100  # the rows that are kept for their scores
 BINS_PER_UNIT, TOP_SCORE = 100, 4  # of a `ScoreHistogram`
 
 _ARRAYS = ("values", "positions", "lines", "scores")
-_HEADER = ("sampled", "total", "cells", "id_name", "ids")
+_HEADER = ("sampled", "total", "oddest", "cells", "id_name", "ids")
 _ROW_NUMBERS = "it numbers the rows"
 _KEYS = (
     "nearly every row has its own value",
@@ -70,6 +70,7 @@ class ReportRows:
     values: np.ndarray  # encoded, (rows, input_width). Withheld columns are blank
     sampled: int
     total: int  # the rows that these were taken from
+    oddest: int = ODDEST  # so many of those with the highest scores are sure to be here
     is_held_out: bool = False  # whether those are only the held-out rows, and not the training file
     cells: Cells = field(default_factory=dict)  # a table's inputs as written, but for withheld ones
     labels: dict[str, np.ndarray] = field(default_factory=dict)  # objects, with None where unlabelled
@@ -86,7 +87,7 @@ class ReportRows:
     ) -> Self:
         """The rows at the indices `sample`, and the `oddest` by `scores`, which are all the data set's."""
         schema, origin = manifest.data_schema, dataset.origin
-        highest = sample[:0] if scores is None else highest_scoring(scores, oddest)
+        highest = sample[:0] if scores is None else _highest_scoring(scores, oddest)
         at = np.concatenate([sample, highest[~np.isin(highest, sample)]])
         values, positions = dataset.values[at], at if origin.positions is None else origin.positions[at]
         cells, id_columns = {}, _id_columns(manifest)
@@ -104,6 +105,7 @@ class ReportRows:
             values,
             sampled=len(sample),
             total=len(dataset.values),
+            oddest=oddest,
             cells=_input_cells(schema, values, cells),
             labels={column: label_objects(own[at]) for column, own in dataset.labels.items()},
             positions=positions,
@@ -149,6 +151,19 @@ class ReportRows:
             {name: np.ascontiguousarray(own) for name, own in arrays.items() if own is not None}
         )
 
+    @property
+    def places(self) -> dict[str, np.ndarray]:
+        """Each one's "line" or else its "row", from 0. An image file or a user has only its id."""
+        if self.lines is not None:
+            return {"line": self.lines}
+        return {"row": self.positions} if self.positions is not None and (self.cells or not self.ids) else {}
+
+    def oddest_first(self, count: int) -> np.ndarray:
+        """The indices of up to `count` of the file's oddest rows. Ties are in the file's order."""
+        assert self.scores is not None
+        in_file = np.arange(len(self.values)) if self.positions is None else np.argsort(self.positions)
+        return in_file[_highest_scoring(self.scores[in_file], min(count, self.oddest))]
+
 
 def report_rows(store: BundleReader, manifest: Manifest) -> ReportRows:
     """Read a version's rows. One that stored none for its report has only its held-out rows."""
@@ -157,24 +172,29 @@ def report_rows(store: BundleReader, manifest: Manifest) -> ReportRows:
     return ReportRows.held_out(store, manifest)
 
 
-def highest_scoring(scores: np.ndarray, count: int) -> np.ndarray:
+def _highest_scoring(scores: np.ndarray, count: int) -> np.ndarray:
     """The indices of up to `count` rows, oddest first, of those that were scored."""
     scored = np.flatnonzero(~np.isnan(scores))
     return scored[top_indices(scores[scored], count)]
 
 
 def _id_columns(manifest: Manifest) -> list[str]:
-    """The column that --id names, or else the keys that training left out by itself, row numbers last."""
+    """The column that --id names, or else the keys that training left out by itself, the likeliest first."""
     schema, recipe = manifest.data_schema, manifest.recipe
     if recipe.id or schema.kind != "table":
         return [recipe.id] if recipe.id else []
     ignored = set(map(column_key, recipe.ignore))
     keys = [each for each in schema.left_out if _is_key(each) and column_key(each.name) not in ignored]
-    return [each.name for each in sorted(keys, key=lambda each: _ROW_NUMBERS in each.reason)]
+    keys.sort(key=lambda each: (_ROW_NUMBERS in each.reason, not _is_called(each, column_names.ID)))
+    return [each.name for each in keys]
 
 
 def _is_key(column: LeftOut) -> bool:
-    return any(reason in column.reason for reason in _KEYS)
+    return any(reason in column.reason for reason in _KEYS) and not _is_called(column, column_names.SECRET)
+
+
+def _is_called(column: LeftOut, pattern: str) -> bool:
+    return column_names.says(column_names.plain_words(column.name), pattern)
 
 
 def _best_id(candidates: Cells, manifest: Manifest) -> str | None:

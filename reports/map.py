@@ -2,7 +2,6 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from math import ceil
 
 import numpy as np
 
@@ -21,11 +20,11 @@ from ..models.report_rows import ReportRows, report_rows
 from ..models.runtime import affordable_rows
 from ..models.store import Store
 from .map_layout import lay_out
+from .thumbnails import image_file, thumbnail
 
 _MIN_ROWS = 64
 _MAX_TEXT_CELLS, _MAX_CELLS = 2**18, 2**23  # a table's cell is sent as text, and a pixel as a byte at most
 _GRAPH_SECONDS = 3  # for each of the graphs that run on the rows
-_THUMBNAIL_SIDE = 96  # pixels
 _FAVOURITES = 5
 
 
@@ -53,7 +52,7 @@ def make_map(store: Store, engine: Engine) -> CodeMap:
         points=points.round(5).tolist(),
         clusters=engine.infer("cluster", ["clusters"], inputs)["clusters"].tolist(),
         anomaly_scores=None if scores is None else scores.tolist(),
-        images=_thumbnails(schema, values) if schema.kind == "image" else None,
+        images=[_as_png(schema, row) for row in values] if schema.kind == "image" else None,
         columns=_columns(schema, stored, keys),
     )
 
@@ -89,10 +88,8 @@ def _columns(schema: Schema, stored: ReportRows, keys: np.ndarray) -> list[MapCo
         columns += _rating_columns(schema, stored.values[keys])
     if stored.id_name and stored.ids and all(column.name != stored.id_name for column in columns):
         columns.insert(0, MapColumn(name=stored.id_name, role="id", cells=[stored.ids[key] for key in keys]))
-    name, places = ("row", stored.positions) if stored.lines is None else ("line", stored.lines)
-    is_named = stored.id_name and schema.kind != "table"  # a user's or a file's position adds nothing to that
-    if places is not None and not is_named:
-        name, numbers = free_name(name, "file", {column.name for column in columns}), places[keys].tolist()
+    for unit, places in stored.places.items():
+        name, numbers = free_name(unit, "file", {column.name for column in columns}), places[keys].tolist()
         columns.insert(0, MapColumn(name=name, role="place", cells=list(map(str, numbers)), values=numbers))
     return columns
 
@@ -117,10 +114,5 @@ def _rating_columns(schema: RatingsSchema, ratings: np.ndarray) -> Iterator[MapC
     yield MapColumn(name=f"best-rated {schema.item}", role="input", cells=favourites)
 
 
-def _thumbnails(schema: ImageSchema, values: np.ndarray) -> list[str]:
-    """Three or four channels are shown in colour, and any other number as their mean."""
-    step = ceil(max(schema.height, schema.image_width) / _THUMBNAIL_SIDE)
-    pixels = values.reshape(len(values), schema.height, schema.image_width, -1)[:, ::step, ::step]
-    pixels = pixels[..., :3] if schema.channels in (3, 4) else pixels.mean(3)
-    codec = ImageSchema(shape=pixels.shape[1:], pixel_range=schema.pixel_range).codec
-    return [b64encode(file).decode() for file in codec.to_pngs(pixels.reshape(len(values), -1))]
+def _as_png(schema: ImageSchema, row: np.ndarray) -> str:
+    return b64encode(image_file(thumbnail(schema, row), "png")).decode()

@@ -183,3 +183,7 @@ LARGE = _anywhere("vol volume cap revenue sale value budget pop population view 
 """Names under which a column of 2.5M has millions, and not metres or moles."""
 TEMPERATURE = _anywhere("temp temperature kelvin cct t tair tas tmin tmax tavg sst dew_point")
 """Names under which 273.15K is not 273,150."""
+SECRET = _anywhere("""
+    pass_word passwd pwd pass_phrase pass_code pin salt secret token cookie credential otp
+    (?:api|access|private|licen[cs]e)_key passwort kennwort contrasena senha wachtwoord mot_de_passe
+""")

@@ -1,18 +1,17 @@
 """Draws rows of pixels as small `data:` images."""
 
 from base64 import b64encode
-from io import BytesIO
 
 import numpy as np
 from matplotlib.colors import Colormap
 from PIL import Image
 
 from ...data.schema import ImageSchema
+from ..thumbnails import MAX_SIDE, image_file, shrink, thumbnail
 from .colours import CHANGES, ERRORS
 
-_MAX_SIDE, _MAX_MOSAIC_SIDE = 96, 1400  # pixels
+_MAX_MOSAIC_SIDE = 1400  # pixels
 _LOSSLESS_PIXELS = 48 * 48
-_MISSING = (146, 218, 221)  # a colour that no greyscale pixel has
 
 
 def data_url(content: bytes, subtype: str) -> str:
@@ -22,7 +21,7 @@ def data_url(content: bytes, subtype: str) -> str:
 
 def thumbnails(schema: ImageSchema, rows: np.ndarray) -> list[str]:
     """Draw encoded images `(rows, width)`, in the schema's pixel range, with NaN for a missing pixel."""
-    return [_encode(_to_image(schema, row, _MAX_SIDE)) for row in rows]
+    return [_encode(thumbnail(schema, row)) for row in rows]
 
 
 def difference_maps(schema: ImageSchema, rows: np.ndarray) -> list[str]:
@@ -42,7 +41,7 @@ def error_maps(schema: ImageSchema, rows: np.ndarray) -> list[str]:
 def mosaic(schema: ImageSchema, rows: np.ndarray, across: int, staggered: bool) -> str:
     """Tile `rows` in lines of `across`. If `staggered`, every second line is half an image to the right."""
     down = len(rows) // across
-    tiles = [_to_image(schema, row, min(_MAX_SIDE, _MAX_MOSAIC_SIDE // max(across, down))) for row in rows]
+    tiles = [thumbnail(schema, row, min(MAX_SIDE, _MAX_MOSAIC_SIDE // max(across, down))) for row in rows]
     width, height = (side + 1 for side in tiles[0].size)
     whole = Image.new("RGB", (across * width + staggered * width // 2, down * height), "white")
     for at, tile in enumerate(tiles):
@@ -53,25 +52,9 @@ def mosaic(schema: ImageSchema, rows: np.ndarray, across: int, staggered: bool) 
 
 def _heat_maps(schema: ImageSchema, shares: np.ndarray, colour_map: Colormap) -> list[str]:
     planes = shares.reshape(len(shares), schema.height, schema.image_width, -1).mean(3)
-    return [_encode(_shrink(colour_map(plane, bytes=True)[..., :3], _MAX_SIDE)) for plane in planes]
-
-
-def _to_image(schema: ImageSchema, row: np.ndarray, max_side: int) -> Image.Image:
-    """Three or four channels are shown in colour, and any other number as their mean."""
-    low, high = schema.pixel_range
-    levels = (row.reshape(schema.height, schema.image_width, -1) - np.float32(low)) * (255 / (high - low))
-    levels = levels[..., :3] if schema.channels in (3, 4) else levels.mean(2, keepdims=True)
-    levels = np.where(np.isnan(levels), _MISSING, levels)
-    return _shrink(levels.round().clip(0, 255).astype(np.uint8), max_side)
-
-
-def _shrink(pixels: np.ndarray, max_side: int) -> Image.Image:
-    image = Image.fromarray(pixels)
-    image.thumbnail((max_side, max_side))
-    return image
+    return [_encode(shrink(colour_map(plane, bytes=True)[..., :3])) for plane in planes]
 
 
 def _encode(image: Image.Image, lossless: bool = False) -> str:
     format = "png" if lossless or image.width * image.height <= _LOSSLESS_PIXELS else "jpeg"
-    image.save(file := BytesIO(), format, quality=88)
-    return data_url(file.getvalue(), format)
+    return data_url(image_file(image, format), format)

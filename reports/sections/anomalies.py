@@ -8,7 +8,7 @@ import numpy as np
 from ...api.operations import SCORE
 from ...data.result import NONE
 from ...models.formatting import percent, plural, quote, truncate
-from ...models.report_rows import ODDEST, ReportRows, ScoreHistogram, highest_scoring, report_rows
+from ...models.report_rows import ODDEST, ReportRows, ScoreHistogram, report_rows
 from .. import checks
 from ..context import ReportContext
 from ..page import charts, images
@@ -34,7 +34,7 @@ def anomalies_section(context: ReportContext) -> Content:
     yield from _check_false_alarms(context, ScoreHistogram.of(scores))
     if context.columns:
         yield from _check_shuffled_rows(context)
-    highest = highest_scoring(rows.scores, int(np.clip(rows.histogram.over(1), _SHOWN_ROWS, ODDEST)))
+    highest = rows.oddest_first(max(rows.histogram.over(1), _SHOWN_ROWS))
     show = {"table": _oddest_rows, "image": _oddest_images, "ratings": _oddest_users}[context.schema.kind]
     yield from show(context, rows, highest, rows.scores[highest])
     yield from _score_distribution(rows.histogram, context.noun)
@@ -107,24 +107,15 @@ def _check_shuffled_rows(context: ReportContext) -> Content:
 
 def _places(rows: ReportRows, at: np.ndarray) -> dict[str, list[str]]:
     """What finds these rows in their file, by its heading: a line or a number, and an id."""
-    places = {}
-    if rows.lines is not None:
-        places["Line"] = list(map(str, rows.lines[at]))
-    elif rows.positions is not None and _is_numbered(rows):
-        places["Row"] = list(map(str, rows.positions[at]))
+    places = {name.capitalize(): list(map(str, numbers[at])) for name, numbers in rows.places.items()}
     if rows.id_name and rows.ids:
         heading = f"{rows.id_name} (id)" if rows.id_name in (*places, "Score") else rows.id_name
         places[heading] = [truncate(rows.ids[row], 200) for row in at]
     return places
 
 
-def _is_numbered(rows: ReportRows) -> bool:
-    """Whether the rows go by their positions. An image file or a user has only its name."""
-    return rows.lines is None and rows.positions is not None and bool(rows.cells or not rows.ids)
-
-
 def _numbering(rows: ReportRows, noun: str) -> str:
-    return f" {noun.capitalize()}s are counted from 0, in the order read." if _is_numbered(rows) else ""
+    return f" {noun.capitalize()}s are counted from 0, in the order read." if "row" in rows.places else ""
 
 
 def _oddest_rows(context: ReportContext, rows: ReportRows, at: np.ndarray, scores: np.ndarray) -> Content:

@@ -84,6 +84,22 @@ def test_the_report_lists_them_by_line_and_id_with_their_own_cells(trained, file
     assert 10 + len(further.table()) == (scores > 1).sum()
 
 
+def test_repeated_rows_are_listed_in_the_files_order(store):
+    rows = samples.readings(300)
+    rows[20:28] = rows[20] * [9, -9, 9, -9, 9]
+    train(rows, "twins", store=store, **QUICK)
+    listed = oddest(checked_report(store, "twins"))[:8]
+    assert [row["Row"] for row in listed] == list(map(str, range(20, 28)))
+
+
+def test_the_sample_does_not_stand_in_for_odd_rows_that_were_too_large_to_keep(file, store, monkeypatch):
+    monkeypatch.setattr(scoring, "_row_bytes", lambda _: scoring._MAX_BYTES // 30)
+    train(file, "shop", store=store, **QUICK)
+    (further,) = checked_report(store, "shop").sections["anomalies"].all("details")
+    ranked = np.argsort(-scores_of(store, "shop", file)) + 4
+    assert [int(row["Line"].text) for row in further.table()] == ranked[10:15].tolist()
+
+
 def test_a_version_without_them_is_reported_on_its_held_out_rows(trained, store):
     republish(trained, "shop", store, format=1)
     page = checked_report(store, "shop@1")
@@ -155,6 +171,8 @@ def test_a_model_that_runs_out_of_time_says_how_many_rows_it_scored(file, store,
         (["email", "phone", "customer_name"], {}, None),
         (["email", "row", "customer_id", "order_id"], {}, "order_id"),
         (["email", "row"], {}, "row"),
+        (["api_key", "PasswordHash"], {}, None),
+        (["page", "order_id"], {}, "order_id"),
         (["email", "order_id"], {"ignore": "order_id"}, None),
         (["email", "order_id"], {"id": "email"}, "email"),
     ],
@@ -165,6 +183,9 @@ def test_one_column_of_ids_is_stored_and_a_personal_one_only_if_asked(store, col
         "email": [f"person{at}@example.com" for at in numbers],
         "phone": [f"+44 20 7946 {at:04}" for at in numbers],
         "customer_name": [f"Mary Smith{'abcdefgh'[at % 8]}{'abcdefgh'[at // 8]}" for at in numbers],
+        "api_key": [f"sk_live_{at * 7919:x}z" for at in numbers],
+        "PasswordHash": [f"$2b$12${at * 104729:x}z" for at in numbers],
+        "page": [f"/shop/{at:x}z" for at in numbers],
         "row": list(numbers),
         "customer_id": [f"CUS-{at // 3:04}" for at in numbers],
         "order_id": [f"ORD-{at:04}" for at in numbers],
