@@ -15,7 +15,7 @@ import numpy as np
 from ...api.errors import TooLarge, UnreadableFile
 from .arrays import kept_columns
 from .limits import HELD_BYTES
-from .source import IMAGE_SUFFIXES, Source, visible_files
+from .source import IMAGE_SUFFIXES, Source, members_by_path, visible_files
 
 _MAX_FILE_BYTES = 512 << 20
 _FORMATS = "PNG, JPEG, WebP, TIFF, BMP or GIF"
@@ -75,17 +75,17 @@ def open_images(source: Source) -> Iterator[ImageFiles]:
             content = file.read()
             yield ImageFiles([source.name], lambda _: content, source.size)
             return
-        archive = ZipFile(file)
-        images, others = _split_images(source, archive.namelist())
-        sizes = [archive.getinfo(name).file_size for name in images]
+        members = members_by_path(archive := ZipFile(file))
+        images, others = _split_images(source, list(members))
+        sizes = [members[name].file_size for name in images]
         source.check(source.max_unpacked, sum(sizes))
         source.check(HELD_BYTES, 4 * min(max(sizes), _MAX_FILE_BYTES))  # several are decoded at a time
 
         def read(name: str) -> bytes:
-            if (size := archive.getinfo(name).file_size) > _MAX_FILE_BYTES:
+            if (size := members[name].file_size) > _MAX_FILE_BYTES:
                 raise TooLarge(f"The file {name} is over {_MAX_FILE_BYTES >> 20} MB; use a smaller image.")
             # `ZipFile` raises RuntimeError for a password, and ValueError for a damaged name or offset.
-            with source.translate_errors(RuntimeError, ValueError), archive.open(name) as member:
+            with source.translate_errors(RuntimeError, ValueError), archive.open(members[name]) as member:
                 return member.read(size + 1)  # With no size, it would unpack past the declared one.
 
         yield ImageFiles(images, read, source.size, others)

@@ -6,14 +6,14 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from io import BufferedIOBase, BytesIO
 from os import SEEK_END, SEEK_SET, PathLike
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, Literal, cast
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from ...api.errors import AmbiguousFile, LatentryError, UnreadableFile
 from .limits import HELD_BYTES, LOCAL_ALLOWANCE, STREAMED_BYTES, Limit, OutOfMemoryGuard
@@ -36,7 +36,8 @@ _COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _IO_ERRORS = (OSError, EOFError, BadZipFile, NotImplementedError, zlib.error, lzma.LZMAError)
-_HIDDEN = re.compile(r"(^|/)(\.|__MACOSX)")
+_HIDDEN = re.compile(r"(^|/)(\.|__MACOSX|(?i:thumbs\.db|desktop\.ini)$)")
+_UTF8_FLAG, _MADE_ON_WINDOWS = 0x800, 0  # in a zip archive's entry
 _STEP_BYTES = 2**20
 ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
 
@@ -76,9 +77,10 @@ class Source:
         """The one file in it, if this is a zip archive of one table. Otherwise itself."""
         if self.format == "folder":
             with self.open() as file:
-                members = visible_files(ZipFile(file).namelist())
-            if len(members) == 1 and PurePosixPath(members[0]).suffix.lower() not in IMAGE_SUFFIXES:
-                return replace(self, member=members[0])
+                members = members_by_path(ZipFile(file))
+            paths = visible_files(list(members))
+            if len(paths) == 1 and PurePosixPath(paths[0]).suffix.lower() not in IMAGE_SUFFIXES:
+                return replace(self, member=members[paths[0]].filename)
         return self
 
     @contextmanager
@@ -246,6 +248,21 @@ def _archive_format(members: list[str]) -> Format:
     if {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}.intersection(members):
         return "workbook"
     return "npz" if members and all(name.endswith(".npy") for name in members) else "folder"
+
+
+def members_by_path(archive: ZipFile) -> dict[str, ZipInfo]:
+    """An archive's entries, by the paths that they had where it was made.
+
+    macOS writes UTF-8 and does not say so, and Windows PowerShell separates folders with backslashes.
+    """
+    members = {}
+    for member in archive.infolist():
+        path = member.filename
+        if not member.flag_bits & _UTF8_FLAG:
+            with suppress(UnicodeError):
+                path = path.encode("cp437").decode()
+        members[path.replace("\\", "/") if member.create_system == _MADE_ON_WINDOWS else path] = member
+    return members
 
 
 def visible_files(names: list[str]) -> list[str]:

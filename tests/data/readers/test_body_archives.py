@@ -39,6 +39,40 @@ def read(content, schema, **limits):
     return read_body(content, UNTYPED, schema, options, keep=["*"], budget=budget, max_pixels=10_000)
 
 
+def zipped_on(system, encoding, files):
+    """A zip archive whose names are in an `encoding` that it does not state."""
+
+    class Entry(zipfile.ZipInfo):
+        def _encodeFilenameFlags(self):
+            return self.filename.encode(encoding), self.flag_bits
+
+    with zipfile.ZipFile(file := BytesIO(), "w") as archive:
+        for name, content in files.items():
+            entry = Entry(name)
+            entry.create_system = {"Windows": 0, "macOS": 3}[system]
+            archive.writestr(entry, content)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("system", "encoding", "slash", "stray"),
+    [
+        ("macOS", "utf-8", "/", ".DS_Store"),
+        ("Windows", "cp437", "/", "Thumbs.db"),
+        ("Windows", "utf-8", "\\", "desktop.ini"),
+    ],
+)
+def test_a_zip_has_the_names_that_its_maker_saw(system, encoding, slash, stray):
+    def archive(files):
+        files = {"été/": b"", f"été/{stray}": b"\0"} | files
+        return zipped_on(system, encoding, {name.replace("/", slash): each for name, each in files.items()})
+
+    rows = read(archive({"été/café.png": IMAGE, "hiver/a.png": IMAGE}), IMAGES)
+    assert rows.kept == {"file": ["hiver/a.png", "été/café.png"], "labels": ["hiver", "été"]}
+    assert not rows.warnings
+    assert read(archive({"été/café.csv": "x,y\n1,2\n"}), TABLE).values.tolist() == [[1, 2]]
+
+
 def many_files():
     return zipped({f"{at}.png": b"" for at in range(5300)})
 
