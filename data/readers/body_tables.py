@@ -28,8 +28,9 @@ from .body_source import charge_array
 from .body_workbook import read_workbook_in_child
 from .budget import OBJECT_BYTES, RequestBudget
 from .ratings import read_ratings
-from .tables.blocks import Block, TableStream
+from .tables.blocks import Block, TableStream, distinct_names
 from .tables.encode import encode_blocks
+from .tables.locale_formats import depends_on_locale
 from .tables.opening import open_table
 
 _UNMEASURED_BYTES = 2**23
@@ -74,9 +75,27 @@ def read_table_body(
     else:
         table = read_columnar(source, budget, schema.names, keep)
         budget.check_table(table.num_rows, table.num_rows * schema.input_width)
-        if is_chunk:
+        if is_chunk or (options is NO_OPTIONS and _is_unambiguous(table, schema)):
             return _encode_typed(table, schema, keep, budget)
     return _read_stream(_without_dictionaries(table), schema, options, keep, budget)
+
+
+def _is_unambiguous(table: pa.Table, schema: TableSchema) -> bool:
+    """Whether the reader of files, which is slower, would have no name to match and no format to infer."""
+    names, types = table.schema.names, table.schema.types
+    if not set(names).issuperset(schema.names) or distinct_names(names) != names:
+        return False
+    columns = {column.name: column for column in schema.columns}
+    for at, (name, dtype) in enumerate(zip(names, types, strict=True)):
+        if dtype.num_fields:
+            return False
+        if name in columns and dtype.id not in _FIXED_WIDTH:
+            cells = table.column(at)
+            if pa.types.is_dictionary(dtype):
+                cells = pa.chunked_array([chunk.dictionary for chunk in cells.chunks], dtype.value_type)
+            if is_text(cells.type) and depends_on_locale(columns[name], cells):
+                return False
+    return table.num_rows > 0
 
 
 def _without_dictionaries(table: pa.Table) -> pa.Table:

@@ -77,6 +77,24 @@ def test_a_file_gets_the_command_lines_answer(shared_store, service, tmp_path, n
         pd.testing.assert_frame_equal(pd.read_csv(io.BytesIO(reply.content)), expected, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "table",
+    [
+        TABLE,
+        TABLE.astype(str).astype("category"),
+        TABLE.assign(spend=[f"{at},5" for at in range(30)]),
+        TABLE.assign(joined=[f"{at + 1:02}/04/2021" for at in range(30)]).astype({"joined": "category"}),
+        TABLE.rename(columns={"age": "Age", "id": " "}),
+        TABLE.assign(address=[{"town": "Łódź"}] * 30),
+    ],
+)
+def test_parquet_is_read_the_same_with_and_without_a_name(service, table):
+    plain, named = (
+        post(service, "/denoise?model=customers&keep=*", table.to_parquet(), name) for name in (None, "a")
+    )
+    assert (plain.status_code, plain.json()) == (200, named.json())
+
+
 def test_a_zip_of_images_keeps_their_names_and_folders(service):
     reply = post(service, "/score?model=digits&keep=*&lines=true", FILES["scans.zip"][2]).json()
     assert reply["kept_order"] == ["file", "labels"]
