@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 _NOT_GIVEN = (None, [], {})  # how a CLI flag or a job's field says that it was left out
+_MAX_LINE = 10**12
 _SYNONYMS = {"date": "datetime", "time": "datetime", "bool": "boolean", "int": "integer", "float": "number"}
 
 KindOption = Annotated[
@@ -33,9 +34,12 @@ class ReadOptions(BaseModel):
         default=None, description="The sheet of a workbook to read, or the key of the list in a JSON file."
     )
     header_line: int | None = Field(
-        default=None, ge=0, description="The line that names the columns, counted from 1; 0 if there is none."
+        default=None,
+        ge=0,
+        le=_MAX_LINE,
+        description="The line that names the columns, counted from 1; 0 if there is none.",
     )
-    last_line: int | None = Field(default=None, ge=1, description="The last line of the table.")
+    last_line: int | None = Field(default=None, ge=1, le=_MAX_LINE, description="The last line of the table.")
     date_order: Literal["day-first", "month-first"] | None = Field(
         default=None, description="How to read 03/04/2024."
     )

@@ -146,6 +146,7 @@ def test_reading_options_apply_to_a_short_csv_body(service):
     [
         ("decimal=x", "text/csv", "The option 'decimal' cannot be 'x'"),
         ("header_line=99", "text/csv", "There is no line 99 in the body; fix the option 'header_line'."),
+        (f"last_line={10**20}", "text/csv", "The option 'last_line' cannot be"),
         ("encoding=a%00", "text/csv", "There is no encoding"),
         ("file_name=a", "text/csv", "There is no option 'file_name'"),
         ("sheet=May", "application/json", "The option 'sheet' is only for a file"),
