@@ -93,7 +93,7 @@ def _is_unambiguous(table: pa.Table, schema: TableSchema) -> bool:
             cells = table.column(at)
             if pa.types.is_dictionary(dtype):
                 cells = pa.chunked_array([chunk.dictionary for chunk in cells.chunks], dtype.value_type)
-            if is_text(cells.type) and depends_on_locale(columns[name], cells):
+            if not is_text(cells.type) or depends_on_locale(columns[name], cells):
                 return False
     return table.num_rows > 0
 
