@@ -216,6 +216,8 @@ def _pop_reading_options(settings: dict[str, Any], inputs: Any) -> dict[str, Any
     reading = {name: value for name, value in given.items() if value is not None and value is not False}
     if reading and not is_path(inputs):
         raise InvalidOption(f"{quoted(min(reading))} is for reading a file; give a path, or leave it out.")
+    if "sheet" in reading:
+        reading["sheet"] = str(reading["sheet"])
     if "na" in reading:
         reading["na"] = list(map(str, np.array(reading["na"], object, ndmin=1)))
     return reading

@@ -14,7 +14,7 @@ from ..api.model import Operations
 from ..api.operations import SCORE, GenerateOptions, Operation, Options, ScoreOptions
 from ..api.reply import Reply
 from ..data.files.image_folders import read_image_paths
-from ..data.readers.body_options import BodyOptions
+from ..data.readers.body_options import BodyOptions, errors_naming_options, flags_as_options
 from ..data.readers.file import read_chunks
 from ..data.readers.options import ReadOptions
 from ..data.readers.top_rows import read_top_rows
@@ -110,8 +110,9 @@ class Model(Operations):
                 warnings[:] = distinct_warnings([*warnings, *result.rows.warnings])
                 yield result
 
-        write_path(results(), media_type, path)
-        return warnings
+        with errors_naming_options():
+            write_path(results(), media_type, path)
+        return list(map(flags_as_options, warnings))
 
     def _read(self, inputs: Any, options: Options, reading: ReadOptions | None) -> Iterable[Rows]:
         schema, keep = self.engine.schema_for(options), options.echoed

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from ...api.errors import InvalidInput, LatentryError, TooLarge, UnsupportedMediaType, quoted
+from ...api.errors import InvalidInput, TooLarge, UnsupportedMediaType, quoted
 from ...api.layout import ARROW, ARROW_MAGIC, FILE_CHUNK, TextLayout
 from ..files.limits import OutOfMemoryGuard
 from ..schema import Rows, Schema
 from ..schema.rows import FEW_ROWS
 from .body_images import read_image_archive, read_image_array, read_image_file
-from .body_options import NO_OPTIONS, BodyOptions, flags_as_options
+from .body_options import NO_OPTIONS, BodyOptions, errors_naming_options, flags_as_options
 from .body_source import open_body
 from .budget import RequestBudget
 from .fast_text import FEW_CELLS, read_clean_text
@@ -65,11 +65,8 @@ def read_body(
                 return budget.echo(rows)
         if charset and not options.encoding:
             options = BodyOptions(**options.model_dump(exclude_unset=True), encoding=charset)
-        try:
+        with errors_naming_options():
             rows = _read_file(body, media, schema, options, keep, budget, max_pixels)
-        except LatentryError as error:
-            error.args = (flags_as_options(str(error)),)
-            raise
         rows.warnings = list(map(flags_as_options, rows.warnings))
         return rows
 

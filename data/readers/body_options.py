@@ -1,10 +1,13 @@
 """How a request says that its file is to be read, and how messages name those options to it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 from pydantic import Field
 
+from ...api.errors import LatentryError
 from .options import FILE_SETTINGS, ReadOptions
 
 QUERY_OPTIONS = ("na", *FILE_SETTINGS, "lines")
@@ -33,6 +36,16 @@ class BodyOptions(ReadOptions):
 
 
 NO_OPTIONS = BodyOptions()
+
+
+@contextmanager
+def errors_naming_options() -> Iterator[None]:
+    """Apply `flags_as_options` to an error that is raised in the block."""
+    try:
+        yield
+    except LatentryError as error:
+        error.args = (flags_as_options(str(error)),)
+        raise
 
 
 def flags_as_options(message: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentry.api.errors import InvalidInput, InvalidOption, NotAcceptable, TooLarge
+from latentry.api.errors import AmbiguousFile, InvalidInput, InvalidOption, NotAcceptable, TooLarge
 from latentry.api.model import _READING_OPTIONS
 from latentry.data.readers.body_options import QUERY_OPTIONS
 from support import samples
@@ -76,6 +76,18 @@ def test_a_file_is_read_with_its_options_and_its_lines_are_kept(written, tmp_pat
     assert list(table)[:2] == ["line", "id"] and list(table.line) == [4, 5, 6, 7, 8]
     assert set(table.note) == {"Łódź"} and "age" in table.changed[0]
     assert list(table.spend[1:3]) == list(frame.spend[1:3])
+
+
+def test_a_sheet_is_asked_for_by_its_keyword_and_may_be_called_by_a_number(models, tmp_path):
+    with pd.ExcelWriter(file := tmp_path / "in.xlsx") as book:
+        for year, rows in (("2023", CUSTOMERS[:10]), ("2024", CUSTOMERS[10:25])):
+            rows.assign(plan="pro").to_excel(book, sheet_name=year, index=False)
+    for model in models("customers"):
+        with pytest.raises(AmbiguousFile, match="pick one with the option 'sheet'"):
+            model.write(tmp_path / "out.csv", "score", file)
+        with pytest.warns(UserWarning, match="the option 'sheet' picks another"):
+            model.write(tmp_path / "out.csv", "score", file, sheet=2024)
+        assert len(pd.read_csv(tmp_path / "out.csv")) == 15
 
 
 def test_write_takes_every_reading_option_that_the_service_does():
