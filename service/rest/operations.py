@@ -75,12 +75,14 @@ class HttpOperationCall(Call[None]):
         format, headers = self._format, reply_headers(results, self._format)
         if format is XLSX and sum(map(_cell_count, results)) > _MAX_XLSX_CELLS:
             raise TooLarge(
-                f"An xlsx reply has at most {_MAX_XLSX_CELLS:,} cells; ask for CSV, or send fewer rows."
+                f"The result has over {_MAX_XLSX_CELLS:,} cells, too many for the service to write as xlsx; "
+                "download it as CSV, which Excel opens too."
             )
         if format in INLINE_FORMATS and can_write_inline(results, as_arrays=format in ARRAY_FORMATS):
             await self._request.reply(headers, b"".join(format.write(results)))
         else:
-            await self._request.stream_reply(headers, format.write(results), self._executors.bulk)
+            threads = self._executors.archives if format is XLSX else self._executors.bulk
+            await self._request.stream_reply(headers, format.write(results), threads)
 
 
 def _cell_count(result: Result) -> int:
