@@ -17,7 +17,7 @@ from ..api.serialisation import read_npy
 from ..data.files.arrays import kept_columns
 from ..data.files.limits import OutOfMemoryGuard
 from ..data.files.source import is_archive, is_compressed
-from ..data.readers.body import UNTYPED, read_body
+from ..data.readers.body import read_body
 from ..data.readers.body_options import NO_OPTIONS, BodyOptions
 from ..data.readers.json_body import NumberRows, UnparsedRows
 from ..data.schema import ImageSchema, Rows, Schema
@@ -129,7 +129,10 @@ class InputReader:
         self, context: RequestContext, schema: Schema, file: File, keep: Sequence[str]
     ) -> Rows:
         content, media_type, options = file
-        if media_type == UNTYPED and options is NO_OPTIONS and content.startswith(np.lib.format.MAGIC_PREFIX):
+        # The reader of files would take an array of ratings for lines, and not for a row for each user.
+        if (options is NO_OPTIONS or schema.kind == "ratings") and content.startswith(
+            np.lib.format.MAGIC_PREFIX
+        ):
             with suppress(BadRequest):  # The reader of files is slower, but takes more kinds of array.
                 return await self.read(context, schema, read_npy(content), keep)
         is_arrow = media_type == ARROW

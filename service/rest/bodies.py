@@ -110,10 +110,13 @@ async def parse_body(
 ) -> Body:
     """Parse a body of any supported type. Files are left for the readers.
 
-    `as_array` is for JSON's numbers. With `as_file`, an `.npy` body is left for the readers too.
+    `as_array` is for JSON's numbers. With `as_file`, an `.npy` body is left for the readers too, and so is
+    one that is JSON only by default and plainly is not.
     """
     media_type = _media_type(content_type)
     if media_type in _JSON_TYPES:
+        if as_file and not _may_be_json(body):
+            return [File(body, content_type.decode("latin-1") if media_type == "text/plain" else UNTYPED)], {}
         if len(body) <= JSON_CHUNK_BYTES:
             return _parse_short_json(body, as_array)
         return await _parse_long_json(executors, context, body, as_array)
@@ -164,9 +167,13 @@ async def _parse_long_json(
     return parts, options
 
 
+def _may_be_json(body: bytes) -> bool:
+    return body[:100].lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[", b"")
+
+
 def _check_opening(body: bytes) -> None:
     """Refuse what is plainly not JSON, such as a file that was sent with no Content-Type."""
-    if body[:100].lstrip(b"\xef\xbb\xbf \t\r\n")[:1] not in (b"{", b"[", b""):
+    if not _may_be_json(body):
         raise BadRequest(
             "The body is not a JSON object; send one, or name its Content-Type, such as text/csv."
         )

@@ -23,7 +23,7 @@ def encode_blocks(
                 yield chunk
             chunk = encode_block(stream, schema, block.slice(start, rows), columns, keep)
             chunk.warnings += stream.notes.take()
-            if chunk.is_whole:
+            if chunk.is_whole and stream.named:
                 chunk.kept = {own_names[name]: cells for name, cells in chunk.kept.items()}
     if chunk:
         chunk.warnings += stream.notes.take()

@@ -10,9 +10,12 @@ import pandas as pd
 import pytest
 
 from latentry.cli.main import run
+from latentry.models import Store
+from latentry.training import train
 from support import samples
 from support.packing import zipped
 from support.samples import npy, png
+from support.service import running_service
 
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 TABLE = samples.customers(30, seed=1).assign(id=[f"é{at:03}" for at in range(30)])
@@ -46,6 +49,8 @@ FILES = {
     "a.csv.zip": ("customers", "application/zip", zipped({"a.csv": CSV, "__MACOSX/._a.csv": b""})),
     "a.xlsx.zip": ("customers", "application/x-zip-compressed", zipped({"a.xlsx": xlsx(Data=TABLE)})),
     "a.csv": ("customers", "application/vnd.ms-excel", CSV),  # as browsers call it on Windows
+    "a.txt": ("customers", "text/plain", TABLE.to_csv(index=False, sep="\t").encode("utf-16")),
+    "a.csv.gz": ("customers", "application/x-www-form-urlencoded", gzip.compress(CSV)),  # curl's default
     "a.json": ("customers", "application/x-ndjson", TABLE.to_json(orient="split").encode()),
     "a.parquet": (
         "customers",
@@ -93,6 +98,31 @@ def test_parquet_is_read_the_same_with_and_without_a_name(service, table):
         post(service, "/denoise?model=customers&keep=*", table.to_parquet(), name) for name in (None, "a")
     )
     assert (plain.status_code, plain.json()) == (200, named.json())
+
+
+def test_a_file_with_no_header_is_filled_in_place_under_the_models_names(service):
+    content, query = npy(np.asarray(samples.readings(2))), "/denoise?model=readings&keep=*"
+    plain, named = (post(service, query, content, name).json() for name in (None, "a.npy"))
+    assert (
+        named == plain and named["kept_order"] == service.http.get("/layout?model=readings").json()["columns"]
+    )
+
+
+def test_a_named_array_of_ratings_has_a_row_for_each_user(tmp_path):
+    train(
+        samples.ratings(range(40), range(8), 0.9), "films", store=Store(tmp_path), method="rbm-cf", epochs=1
+    )
+    with running_service(tmp_path) as service:
+        plain, named = (
+            post(service, "/encode?model=films", npy(np.full((2, 8), 3.0)), name, "application/x-npy").json()
+            for name in (None, "a.npy")
+        )
+    assert named == plain and len(named["codes"]) == 2
+
+
+def test_a_result_too_large_for_xlsx_is_sent_to_csv(service):
+    reply = service.http.post("/generate?model=digits&count=32000", headers={"accept": XLSX})
+    assert reply.status_code == 413 and "download it as CSV, which Excel opens too" in reply.text
 
 
 def test_a_zip_of_images_keeps_their_names_and_folders(service):
