@@ -31,11 +31,17 @@ def depends_on_locale(column: Column, cells: pa.ChunkedArray) -> bool:
     """Whether any of these texts has a decimal mark, a unit or a date order, in which files differ."""
     if column.kind == "datetime":
         pattern = r"^\s*\d\d?[-/.]\d"
-    elif column.is_text or not text_bytes(cells).translate(None, b"0123456789-"):  # quicker than a pattern
+    elif column.is_text or _is_all_or_none_digits(text_bytes(cells)):  # quicker than a pattern
         return False
     else:
         pattern = rf"[.,]\d|{UNIT.pattern}"
     return any(pc.any(pc.match_substring_regex(part, pattern)).as_py() for part in (cells[:100], cells))
+
+
+def _is_all_or_none_digits(text: bytes) -> bool:
+    """Whether it has no digits, or only digits and minus signs."""
+    others = text.translate(None, b"0123456789")
+    return len(others) == len(text) or not others.strip(b"-")
 
 
 class _Shown(NamedTuple):
