@@ -44,7 +44,7 @@ customElements.define(
   },
 );
 
-const PROBLEMS = ".notice:is(.bad, .warning)";
+const PROBLEMS = ".notice:is(.bad, .warning):not(.advisory)";
 
 /** Marks the fields that the page's errors and warnings name, and no others. */
 function highlight() {

@@ -109,7 +109,7 @@ function explorer({ query, signal }, map, segments, noun) {
     remember({ colour: key });
   });
   const tools = choices("Select with", TOOLS, tool, (chosen) => (tool = chosen));
-  const nearness = `${titled(noun)}s that the model finds alike get like codes, and lie close together.`;
+  const nearness = `${titled(noun)}s that the model finds alike get like codes.`;
   return [
     card(
       null,

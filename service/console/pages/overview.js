@@ -53,7 +53,7 @@ export async function overviewTab({ signal }, reference, model) {
     shortcuts(reference, model),
     card(null, headline),
     described?.clusters.length > 1 && segmentsCard(reference, described.clusters),
-    dataCard(model.schema),
+    dataCard(model),
     model.rules.length > 0 && rulesCard(model.rules),
     points.length > 1 && card("Training loss", curve(points)),
     h(
@@ -93,13 +93,16 @@ function segmentsCard(reference, clusters) {
   return card(null, h("div.toolbar", h("h2", "Segments"), map), table(columns, largest));
 }
 
-function dataCard(schema) {
+function dataCard({ schema, index }) {
   if (schema.kind === "image") return card("Images", imageFacts(schema));
   if (schema.kind === "ratings") return card("Ratings", ratingFacts(schema));
-  const use = ({ use }) => (use === "ignore" ? "Left out" : USES[use]);
+  const use = ({ use }) => ({ ...USES, ignore: "Left out", id: "Id" })[use];
+  const columns = allColumns(schema).map((column) =>
+    column.name === index?.id ? { name: column.name, use: "id" } : column,
+  );
   return card(
     "Columns",
-    table([...COLUMN_FACTS, ["Kind", ({ kind }) => kind, "wide"], ["Use", use]], allColumns(schema)),
+    table([...COLUMN_FACTS, ["Kind", ({ kind }) => kind, "wide"], ["Use", use]], columns),
   );
 }
 

@@ -19,7 +19,7 @@ export async function versionsTab({ query, signal, onSwitch }, reference, model)
   const describe = (version) =>
     get(path("models", `${name}@${version}`), signal).catch((error) => ({ version, error: error.message }));
   const versions = await Promise.all(numbers.slice(0, PAGE).map(describe));
-  const [list, outcome] = [h("div"), h("div", { role: "status" })];
+  const [list, outcome] = [h("div.versions"), h("div", { role: "status" })];
 
   // The version that this page shows as served. It is unknown if that version is damaged.
   const findServed = () =>

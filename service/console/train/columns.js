@@ -20,8 +20,9 @@ const KINDS = ABOUT_KINDS.map(([kind]) => [kind, kind]);
 
 const unread = () => card("Columns", h("p.quiet", "They appear once the file can be read."));
 
-/** Whether the columns follow from another version, and are not the user's to choose. */
-const isPlanned = (plan) => plan?.base || (plan?.columns_of && plan.columns.length > 0);
+/** Whether the columns follow from another version or from a method for ratings, and are not the user's to choose. */
+const isPlanned = (plan) =>
+  plan?.base || (plan?.columns_of && plan.columns.length > 0) || plan?.schema?.kind === "ratings";
 
 /** Whether `columnsStep` shows a control for the kind and the use of every column. */
 export const hasAllControls = ({ schema }, plan) =>

@@ -5,6 +5,7 @@ import { bytes } from "../format.js";
 import { isRecord, parseJson } from "../json.js";
 import { ask, get, send } from "../service.js";
 import { requestOf, suffixesFor } from "./call.js";
+import { columnsOf } from "./columns.js";
 
 const IN_PARTS = "The Python call below sends a long input in parts, if its Output is a .csv file.";
 const ABOUT = ["model", "version", "warnings", "kept_order"];
@@ -59,28 +60,20 @@ class Answer {
       Object.entries(reply).filter(([key]) => ![...ABOUT, ...kept].includes(key)),
     );
     this.positions = [...Object.values(this.fields)[0].keys()];
-    this.lines = hasLines && /^([a-z]+_)*line$/.test(kept[0]) ? reply[kept.shift()] : null;
+    this.lines = hasLines && areLines(kept[0], reply[kept[0]], names) ? reply[kept.shift()] : null;
 
-    const loose = new Map(names.map((name) => [looseName(name), name]));
-    const column = (name, cells) => {
-      const input = names.includes(name) ? name : loose.get(looseName(name));
-      return { name, cells, input, place: names.indexOf(input) };
-    };
+    const columns = (name, cells) => columnsOf(name, cells, { inputs: names, schema: this.schema });
     const isTaken = (name) => ABOUT.includes(name) || Object.hasOwn(this.fields, name);
     const ownName = (key) => (isTaken(key.replace(/^kept_/, "")) ? key.replace(/^kept_/, "") : key);
     const drawn = kind === "table" && call.operation === "generate";
-    /** The user's columns. One that the model reads has its name there as `input`, and its `place`. */
     this.columns = drawn
-      ? drawnNames(reply.outputs[0], names, this.schema).map((name) => column(name))
-      : kept.map((key) => column(ownName(key), reply[key]));
+      ? drawnNames(reply.outputs[0], names, this.schema).flatMap((name) => columns(name, []))
+      : kept.flatMap((key) => columns(ownName(key), reply[key]));
   }
 
   /** A column's entry in a field that has one for each cell, such as `outputs`, if it has any. */
-  entry(field, at, { name, input, place }) {
-    const row = this.fields[field]?.[at];
-    if (!isRecord(row)) return row?.[place];
-    const key = [name, input].find((own) => Object.hasOwn(row, own));
-    return key === undefined ? undefined : row[key];
+  entry(field, at, column) {
+    return column.entryIn(this.fields[field]?.[at]);
   }
 
   /** What is known of a cluster: under the operations key, only its number. */
@@ -89,12 +82,9 @@ class Answer {
   }
 }
 
-/** The service matches columns whatever their case, and with `_` for a space. */
-const looseName = (name) =>
-  name
-    .trim()
-    .toLowerCase()
-    .replace(/[\s_]+/g, " ");
+/** Whether the first kept column is the lines. A Parquet or JSON file has none, and may have a column so named. */
+const areLines = (key, cells, inputs) =>
+  /^(kept_)*line$/.test(key) && !inputs.includes(key) && cells.every(Number.isInteger);
 
 /** In the training file's order, which an object loses if it has keys such as "2021". */
 function drawnNames(row, names, schema) {

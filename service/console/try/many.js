@@ -1,12 +1,11 @@
 // The result for many rows or images: a summary, and the user's own rows with the model's answers beside them.
 
 import { h } from "../dom.js";
-import { numeric } from "../fields.js";
 import { brief, cell, counted, NOUNS, number, percent, segmentName } from "../format.js";
 import { grid, pager } from "../grid.js";
 import { isOdd, markedScore } from "../scores.js";
 import { meter, table } from "../widgets.js";
-import { byRating, confidenceText, expectedText, isChanged, pictureKinds, quiet, spoken } from "./parts.js";
+import { byRating, confidenceText, isChanged, pictureKinds, quiet, reasonsOf, spoken } from "./parts.js";
 import { image } from "./pictures.js";
 
 const PAGE_IMAGES = 100;
@@ -53,12 +52,12 @@ export function manyRows(answer) {
   const answers = Object.entries(ANSWER_COLUMNS).flatMap(([name, columns]) =>
     name in fields ? columns(fields[name], answer) : [],
   );
-  const columns = [
-    { title: lines ? "Line" : "Row", cell: place, value: place, classes: "quiet" },
-    ...pictureKinds(answer).map(([title, draw]) => ({ title, cell: draw })),
-    ...answers,
-    ...answer.columns.map((column) => ownColumn(answer, column)),
-  ];
+  const position = { title: lines ? "Line" : "Row", cell: place, value: place, classes: "quiet" };
+  const pictures = pictureKinds(answer).map(([title, draw]) => ({ title, cell: draw }));
+  const own = answer.columns.map((column) => ownColumn(answer, column));
+  // A user has many lines in a file of ratings, and goes by an id.
+  const columns =
+    kind === "ratings" && own.length ? [...own, ...answers] : [position, ...pictures, ...answers, ...own];
   const sort = answers.find(({ sortsFirst }) => sortsFirst);
   return [fields.clusters && segmentTable(answer), grid(columns, positions, { sort, noun: NOUNS[kind] })];
 }
@@ -70,12 +69,10 @@ const ANSWER_COLUMNS = {
   anomaly_scores: (scores) => ({ ...figure("Score", (at) => scores[at], markedScore), sortsFirst: true }),
   reasons: (reasons, answer) => ({
     title: "At fault",
-    value: (at) => reasons[at][0]?.column,
+    value: (at) => (isOdd(answer.fields.anomaly_scores[at]) ? reasons[at][0]?.column : null),
     // An ordinary row has reasons too, but no fault.
     cell: (at) =>
-      isOdd(answer.fields.anomaly_scores[at])
-        ? reasons[at].map((reason) => reasonText(answer, reason))
-        : quiet("Nothing", reasons[at][0] && `; ${reasons[at][0].column} is the least expected`),
+      isOdd(answer.fields.anomaly_scores[at]) ? reasonsOf(answer, at).map(reasonText) : quiet("Nothing"),
   }),
   errors: (errors) => figure("Mean error", (at) => errors[at]),
   changed: (changed) => ({
@@ -126,15 +123,9 @@ function nextNearest(ids, distances) {
   };
 }
 
-function reasonText(answer, reason) {
-  const { column, value, rule } = reason;
-  const expected = expectedText(answer, reason);
-  const sentence = [
-    h("strong", column),
-    ` is ${spoken(value)}`,
-    expected ? `; expected ${expected}` : ", which is rare",
-  ];
-  return h("div", sentence, rule && h("div.hint", `Breaks the rule: ${rule}`));
+function reasonText({ name, value, expected, rules }) {
+  const broken = rules.map((rule) => remark(`Breaks the rule: ${rule}`));
+  return h("div", h("strong", name), ` is ${value}`, expected !== null && `; expected ${expected}`, broken);
 }
 
 /** One of the user's columns. It holds their own cell, unless the task is to make or to replace that. */
@@ -147,21 +138,24 @@ function ownColumn(answer, column) {
   const shown = (at) => (isReplaced(at) ? output(at) : column.cells[at]);
 
   function content(at) {
-    const text = cell(shown(at) === "" ? null : shown(at));
+    const text = column.text(shown(at));
     if (isChanged(answer, at, column)) {
-      const was = call.options.only_missing ? null : `was ${spoken(column.cells[at])}`;
-      return [h("mark", text), remark(was), remark(confidenceText(answer.entry("confidence", at, column)))];
+      const was = call.options.only_missing ? null : `was ${spoken(column, column.cells[at])}`;
+      return [
+        h("mark", text),
+        remark(was),
+        remark(confidenceText(column, answer.entry("confidence", at, column))),
+      ];
     }
     const isRebuilt =
       call.operation === "reconstruct" && answer.kind === "table" && column.input !== undefined;
     return [
       isAtFault(answer, at, column) ? h("mark", text) : text,
-      isRebuilt && remark(`rebuilt as ${spoken(output(at))}`),
+      isRebuilt && remark(`rebuilt as ${spoken(column, output(at))}`),
     ];
   }
 
-  const value = (at) => (typeof shown(at) === "string" ? numeric(shown(at)) : shown(at));
-  return { title: column.name, cell: content, value };
+  return { title: column.name, cell: content, value: (at) => column.sortKey(shown(at)) };
 }
 
 const remark = (text) => text && h("div.hint", text);

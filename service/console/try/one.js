@@ -5,7 +5,7 @@ import { h } from "../dom.js";
 import { brief, cell, counted, number, percent, segmentName } from "../format.js";
 import { isOdd, scoreText } from "../scores.js";
 import { badge, meter, notes, table, tiles } from "../widgets.js";
-import { byRating, confidenceText, expectedText, isChanged, pictureKinds, quiet, spoken } from "./parts.js";
+import { byRating, confidenceText, isChanged, pictureKinds, quiet, reasonsOf } from "./parts.js";
 
 const MOST_BARS = 256;
 
@@ -32,7 +32,7 @@ export function oneRow(answer) {
     figures,
     notes(segment.traits.map(({ text }) => text)),
     row.codes && codeBars(row.codes),
-    row.reasons && reasonTable(answer, row.reasons, score),
+    row.reasons && reasonTable(reasonsOf(answer, 0), isOdd(score)),
     ids && neighbourTable(ids, distances),
     memberships && shareTable("Segment", "Membership", memberships),
     Object.entries(row.probabilities ?? {}).map(([column, classes]) =>
@@ -54,14 +54,16 @@ function codeBars(code) {
   ];
 }
 
-function reasonTable(answer, reasons, score) {
+function reasonTable(reasons, isAtFault) {
   const columns = [
-    [isOdd(score) ? "At fault" : "Least expected", ({ column }) => h("strong", column)],
-    ["Value", ({ value }) => h(isOdd(score) ? "mark" : "span", spoken(value))],
-    ["Expected", (reason) => expectedText(answer, reason) ?? quiet("The same, but it is rare")],
-    reasons.some(({ rule }) => rule) && ["Breaks the rule", ({ rule }) => rule],
+    [isAtFault ? "At fault" : "Least expected", ({ name }) => h("strong", name)],
+    ["Value", ({ value }) => h(isAtFault ? "mark" : "span", value)],
+    ["Expected", ({ expected }) => expected ?? quiet("The same")],
+    reasons.some(({ rules }) => rules.length) && ["Breaks the rule", ({ rules }) => rules.join("; ")],
   ];
-  return table(columns.filter(Boolean), reasons);
+  // An ordinary row has a reason even if every cell is as expected.
+  const isTelling = isAtFault || reasons.some(({ expected, rules }) => expected !== null || rules.length);
+  return isTelling && table(columns.filter(Boolean), reasons);
 }
 
 function neighbourTable(ids, distances) {
@@ -90,14 +92,14 @@ function cellTable(answer, { changed, confidence, column_errors: errors }) {
   const worst = errors && Math.max(1, ...Object.values(errors));
   const returned = (column) =>
     isChanged(answer, 0, column)
-      ? h("mark", { title: "Changed" }, cell(entry("outputs", column)))
-      : cell(changed ? column.cells[0] : entry("outputs", column));
+      ? h("mark", { title: "Changed" }, column.text(entry("outputs", column)))
+      : column.text(changed ? column.cells[0] : entry("outputs", column));
   const error = (value) => [meter(value / worst), value.toFixed(2)];
   const columns = [
     ["Column", ({ name }) => name],
-    ["Sent", ({ cells }) => cell(cells[0]), "quiet"],
+    ["Sent", (column) => column.text(column.cells[0]), "quiet"],
     ["Returned", returned],
-    confidence && ["Confidence", (column) => confidenceText(entry("confidence", column))],
+    confidence && ["Confidence", (column) => confidenceText(column, entry("confidence", column))],
     errors && ["Error", (column) => error(entry("column_errors", column) ?? 0), "metered"],
   ];
   const answered = answer.columns.filter((column) => entry("outputs", column) !== undefined);

@@ -1,22 +1,50 @@
 // The parts of a result that read the same for one row and for many.
 
 import { h } from "../dom.js";
-import { cell, number, percent } from "../format.js";
+import { brief, percent } from "../format.js";
 import { image } from "./pictures.js";
 
-/** A cell in a sentence, where a dash would not read as a gap. */
-export const spoken = (value) => (value === null || value === "" ? "blank" : cell(value));
+const ESTIMATE = new Intl.NumberFormat("en", {
+  maximumSignificantDigits: 5,
+  maximumFractionDigits: 4,
+  roundingPriority: "morePrecision",
+  useGrouping: false,
+});
 
-/** What the model expected of a reason's cell, or null if that is the cell itself, which is then merely rare. */
-export function expectedText({ kind }, { value, expected }) {
-  if (expected === value) return null;
-  return kind === "ratings" ? number(expected) : spoken(expected); // a table's is in its column's own steps
+/** A cell of a `column`, in a sentence, where a dash would not read as a gap. */
+export const spoken = (column, value) => (value === null || value === "" ? "blank" : column.text(value));
+
+/**
+ * A row's reasons, one for each cell, as texts in the user's own heading and spelling. `expected` is null if the
+ * model expected that very cell. `rules` are those that the cell breaks, and that no earlier one does.
+ */
+export function reasonsOf({ fields, columns }, at) {
+  const told = new Set([null]);
+  return [...Map.groupBy(fields.reasons[at], ({ column }) => column)].map(([name, reasons]) => {
+    const [{ value, expected }] = reasons;
+    const own = columns.find(({ input }) => input === name);
+    const column = own ?? { name, text: brief }; // an item that was rated
+    return {
+      name: column.name,
+      value: spoken(column, own && value !== null ? own.cells[at] : value),
+      expected: expected === value ? null : spoken(column, estimate(expected)),
+      rules: reasons.map(({ rule }) => rule).filter((rule) => !told.has(rule) && told.add(rule)),
+    };
+  });
 }
 
+/** An expected number is in its column's own steps. If that has none, it comes with all of a double's digits. */
+const estimate = (value) =>
+  typeof value === "number" && Number(value.toPrecision(13)) !== value
+    ? Number(ESTIMATE.format(value))
+    : value;
+
 /** A category's probability, or a number's interval. */
-export function confidenceText(confidence) {
+export function confidenceText(column, confidence) {
   if (confidence === null || confidence === undefined) return null;
-  return Array.isArray(confidence) ? confidence.map(cell).join(" to ") : `${percent(confidence)} sure`;
+  return Array.isArray(confidence)
+    ? confidence.map((end) => column.text(estimate(end))).join(" to ")
+    : `${percent(confidence)} sure`;
 }
 
 export const isChanged = ({ fields }, at, { input }) => fields.changed?.[at].includes(input);

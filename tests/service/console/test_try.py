@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import shutil
 import zipfile
 
@@ -55,7 +56,11 @@ def service(shared_store, tmp_path_factory):
     train(orders(600, 0), "orders", store=store, id="order", epochs=30)
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 230)).round(3)).add_prefix("c")
     train(wide.iloc[:, :70], "wide", store=store, method="pca", latent=3)
+    train(wide.iloc[:, :3] / 7 + 100, "unrounded", store=store, method="kmeans")
     train(wide, "wider", store=store, method="pca", latent=3)
+    train(
+        orders(300, 0)[["town", "price", "total"]].add_prefix("sale."), "nested", store=store, method="kmeans"
+    )
     with running_service(store.objects.location) as running:
         yield running
 
@@ -114,6 +119,86 @@ def test_rows_are_sorted_by_any_column_and_paged(page, service, fresh):
     press(page, "total")
     expect(result).to_contain_text("1–25 of 1,000 rows")
     assert float(shown_rows(result)[0]["total"]) == totals[-1]
+
+
+def test_amounts_and_dates_sort_by_value_however_they_are_written(page, service, fresh):
+    written = {
+        "day first": ["02/01/2025", "13/12/2024", "01/03/2024"],
+        "month first": ["01/02/2025", "12/13/2024", "03/01/2024"],
+        "comma": ["2,6", "2,54", "-3,1"],
+        "money": ["$1,200", "$950.50", "($2,000)"],
+    }
+    rows = fresh[:3].assign(**written).iloc[[1, 2, 0]]
+    try_file(page, service, "orders", "written.csv", as_csv(rows))
+    result, _ = run(page, "Segment")
+    for name, descending in written.items():
+        press(page, name)
+        assert [row[name] for row in shown_rows(result)] == descending
+
+
+def test_an_answer_has_the_files_own_headings_and_decimal_mark(page, service, fresh):
+    rows = fresh[PLANTED : PLANTED + 2].rename(columns=str.upper)
+    price, right = rows["PRICE"].iloc[1], round(rows["PRICE"].iloc[0] + rows["2021"].iloc[0], 2)
+    rows.loc[PLANTED + 1, "PRICE"] = np.nan
+    try_file(page, service, "orders", "komma.csv", rows.to_csv(index=False, sep=";", decimal=",").encode())
+
+    result, _ = run(page, "Find anomalies")
+    assert f"TOTAL is 4321.5; expected {right:g}".replace(".", ",") in shown_rows(result)[0]["At fault"]
+    result, _ = run(page, "Fill gaps")
+    expect(result.locator("mark")).to_have_text(f"{price:g}".replace(".", ","))
+
+
+def test_nested_cells_are_marked_and_filled_in_columns_of_their_own(page, service):
+    sales = [{"town": "Münster", "price": 50, "total": 9999}, {"town": "Münster", "price": None, "total": 52}]
+    try_file(page, service, "nested", "sales.json", json.dumps([{"sale": sale} for sale in sales]).encode())
+
+    result, _ = run(page, "Find anomalies")
+    assert list(shown_rows(result)[0])[3:] == ["sale.town", "sale.price", "sale.total"]
+    expect(result.locator("mark").first).to_have_text("9999")
+    result, reply = run(page, "Fill gaps")
+    expect(result.locator("mark")).to_have_text(f"{reply['outputs'][1]['sale']['price']:g}")
+
+    pick(page, "JSON")
+    page.get_by_role("textbox", name="Rows").fill('[{"sale": null}]')
+    result, _ = run(page, "Fill gaps")
+    expect(result.locator("mark")).to_have_count(3)
+
+
+@pytest.mark.parametrize(("name", "cells"), [("product_line", [7, 9]), ("line", ["Red", "Blue"])])
+def test_a_column_is_not_taken_for_the_lines_of_a_file_that_has_none(page, service, fresh, name, cells):
+    rows = pd.concat([pd.DataFrame({name: cells}), fresh[:2]], axis=1)
+    try_file(page, service, "orders", "orders.parquet", rows.to_parquet())
+    result, _ = run(page, "Segment")
+    assert [(row["Row"], row[name]) for row in shown_rows(result)] == [
+        ("0", str(cells[0])),
+        ("1", str(cells[1])),
+    ]
+
+
+def test_warnings_neither_bury_the_result_nor_open_the_form(page, service, fresh):
+    rows = fresh[:8].assign(town=[f"Orléans {number}" for number in range(8)])
+    try_file(page, service, "orders", "new.csv", rows.to_csv(index=False).encode("cp1252"))
+    result, reply = run(page, "Segment")
+
+    expect(result.locator(".message:visible")).to_have_count(2)
+    expect(page.get_by_label("Encoding")).to_be_hidden()
+    result.get_by_text(f"{len(reply['warnings']) - 2} more warnings").click()
+    expect(result.locator(".message:visible")).to_have_count(len(reply["warnings"]))
+    press(page, "Encoding")
+    expect(page.get_by_label("Encoding")).to_be_focused()
+
+
+def test_an_expected_number_has_few_digits_where_its_column_has_no_steps(page, service):
+    visit(page, service, "models", "unrounded", "try")
+    page.get_by_label("c0", exact=True).fill("1234.56789012345")
+    result, reply = run(page, "Find anomalies")
+    cells = result.get_by_role("row").nth(1).get_by_role("cell")
+    expect(cells).to_have_text(["c0", "1234.56789012345", f"{round(reply['reasons'][0][0]['expected'], 4)}"])
+
+
+def test_the_overview_knows_the_id_column(page, service):
+    visit(page, service, "models", "orders")
+    expect(row_of(page, "order").get_by_role("cell")).to_have_text(["order", "", "", "", "Id"])
 
 
 def test_the_whole_result_downloads_with_its_ids_and_accents(page, service, fresh):
