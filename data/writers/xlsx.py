@@ -25,6 +25,7 @@ _SERIAL_OF_1970, _FIRST_SERIAL = 25569, 61  # before March 1900, spreadsheets di
 # Text that a spreadsheet shows the same as a number: no leading zero, and too short to become 1.2E+11.
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,10})(\.\d{1,20})?")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
+_BOOLEANS = {"true": True, "false": False}  # as a sheet's own are read
 _WIDTHS = (9, 40)  # of a column, in characters
 _PADDING = 4  # characters: the header is bold, and has a filter's button
 _PART_BYTES = 2**20
@@ -140,7 +141,9 @@ def _is_plain_time(dtype: Any) -> bool:
 
 
 def _guess(texts: list[str], *, may_be_numbers: bool) -> str:
-    """What all the texts are: "dates", "numbers", or else "text"."""
+    """What all the texts are: "booleans", "dates", "numbers", or else "text"."""
+    if _BOOLEANS.keys() >= set(texts):
+        return "booleans"
     if all(map(_DATE.fullmatch, texts)):
         return "dates"
     if not (may_be_numbers and all(map(_NUMBER.fullmatch, texts))):
@@ -151,6 +154,8 @@ def _guess(texts: list[str], *, may_be_numbers: bool) -> str:
 
 def _parsed(guess: str | None, cells: list[Any]) -> _SheetColumn:
     """Text as what it was guessed to be, wherever it is that."""
+    if guess == "booleans":
+        return _SheetColumn([_BOOLEANS.get(cell, cell) for cell in cells])
     if guess == "numbers":
         return _SheetColumn([float(cell) if cell and _NUMBER.fullmatch(cell) else cell for cell in cells])
     if guess == "dates":

@@ -253,6 +253,16 @@ def test_a_long_number_in_a_workbook_keeps_its_digits(model, tmp_path):
     assert list(map(str, model.cluster(tmp_path / "in.xlsx", keep="*").ean)) == ["4006381333931"] * 3
 
 
+def test_a_workbooks_booleans_come_back_as_booleans(model, tmp_path):
+    accounts(3).assign(paid=[True, None, False]).to_excel(tmp_path / "in.xlsx", index=False)
+    model.write(tmp_path / "out.xlsx", "cluster", tmp_path / "in.xlsx", keep="*")
+    columns = {
+        name: cells
+        for name, *cells in zip(*openpyxl.load_workbook(tmp_path / "out.xlsx").active.values, strict=True)
+    }
+    assert list(map(repr, columns["paid"])) == ["True", "None", "False"]
+
+
 def test_a_nested_cell_is_filled_in_its_object(tmp_path):
     rows = [{"id": f"r{at}", "at": {"x": at % 7, "y": [at % 5, at % 3]}} for at in range(100)]
     (file := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
