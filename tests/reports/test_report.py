@@ -177,7 +177,7 @@ def test_samples_that_miss_a_column_or_a_correlation_are_a_doubt(shared_store):
 
 def test_a_decoder_shows_its_images(digits, shared_store):
     decoder = digits.sections["decoder"]
-    shown = np.array([np.asarray(image)[..., 0] for image in decoder.block("Input beside output").pictures()])
+    shown = np.array([np.asarray(image) for image in decoder.block("Input beside output").pictures()])
     inputs, outputs = np.split(shown, 2)
     assert all((samples.digits() == image).all((1, 2)).any() for image in inputs)
     np.testing.assert_allclose(outputs, shared_store.load("digits").reconstruct(inputs).outputs, atol=0.51)
@@ -205,8 +205,8 @@ def test_a_neighbour_is_the_nearest_by_its_code(shared_store):
     images = samples.digits(200)
     first, second = checked_report(shared_store, "digits", images).sections["neighbours"].pictures()[:2]
     model = shared_store.load("digits")
-    distances = np.square(model.encode(images) - model.encode(np.asarray(first)[None, ..., 0])).sum(1)
-    assert (np.asarray(second)[..., 0] == images[distances.argsort()[1]]).all()
+    distances = np.square(model.encode(images) - model.encode(np.asarray(first)[None])).sum(1)
+    assert (np.asarray(second) == images[distances.argsort()[1]]).all()
 
 
 def test_it_says_where_it_sampled(shared_store):
