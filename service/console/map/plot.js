@@ -37,7 +37,9 @@ export function plot(points, { label, describe, tool, onSelect }) {
       const translate = `${(-100 * x) / width}% ${y < 2 * MARGIN ? 25 : -125}%`;
       return moveTo(h("span", { style: { translate } }, tag), [x, y]);
     };
-    fill(tags, named.map(nameTag)); // so that no group is identified by colour alone
+    named.sort((one, other) => other.rows.length - one.rows.length);
+    fill(tags, named.map(nameTag)); // so that a group is not identified by colour alone
+    removeOverlapping([...tags.children]);
   }
 
   /** Puts a ring around a row's point, or around none. */
@@ -142,6 +144,18 @@ function densest(places) {
   const nearness = ([x, y]) => some.reduce((sum, [u, v]) => sum + 1 / (30 + Math.hypot(x - u, y - v)), 0);
   const scores = some.map(nearness);
   return some[scores.indexOf(Math.max(...scores))];
+}
+
+/** Removes each element that would overlap an earlier one. */
+function removeOverlapping(elements) {
+  const taken = [];
+  for (const element of elements) {
+    const box = element.getBoundingClientRect();
+    const overlaps = ({ left, right, top, bottom }) =>
+      box.left < right && left < box.right && box.top < bottom && top < box.bottom;
+    if (taken.some(overlaps)) element.remove();
+    else taken.push(box);
+  }
 }
 
 function moveTo(element, [x, y]) {

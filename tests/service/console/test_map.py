@@ -71,6 +71,15 @@ class ShownMap:
         assert sorted(pd.read_csv(self.download("CSV")).row) == sorted(self.numbers[chosen])
 
 
+def test_the_names_on_a_crowded_map_do_not_overlap(page, keyed):
+    ShownMap(page, keyed, "marked", colour=f"column:{CATEGORY}")
+    page.locator(".plot .frame").evaluate(
+        "frame => frame.style.cssText = 'width: 60px; height: 45px; min-height: 0'"
+    )
+    expect(page.locator(".tags span")).not_to_have_count(len(PLANS))
+    expect(page.locator(".tags span").first).to_be_visible()
+
+
 def test_hovering_shows_the_row_and_a_listed_row_marks_its_point(page, keyed):
     page.set_viewport_size({"width": 1280, "height": 1200})  # so that nothing scrolls under the pointer
     shown = ShownMap(page, keyed, "marked")

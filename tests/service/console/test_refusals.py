@@ -50,6 +50,15 @@ def assert_settled(page):
     expect(page.locator(".notice.bad, .notice.warning, [data-highlighted], [aria-invalid]")).to_have_count(0)
 
 
+def test_a_method_for_ratings_shows_the_file_as_ratings(page, service):
+    open_form(page, service, "ratings.csv", samples.ratings())
+    pick(page, "rbm-cf")
+    expect(page.get_by_role("heading", name="Ratings")).to_be_visible()
+    expect(page.get_by_label("Use of")).to_have_count(0)
+    pick(page, "pca")
+    expect(page.get_by_label("Use of")).to_have_count(4)
+
+
 def test_each_question_about_a_file_is_answered_by_a_click(page, service):
     rows = [f"0{1 + at % 9}/0{1 + at % 4}/2024\t1,{100 + at * 7}\t{at * 7 % 31}" for at in range(60)]
     rows[5] = "03/04/2024\t1,500\tor pass --fresh if"
