@@ -15,7 +15,8 @@ QUERY_OPTIONS = ("na", *FILE_SETTINGS, "lines")
 
 _FLAGS = "|".join(name.replace("_", "-") for name in ("na", *FILE_SETTINGS))
 _VALUE = r"""(?:'[^']*'|"[^"]*")+|\d+|\w+-first"""  # as `format_flag` writes one
-_FLAG = re.compile(rf"(?<= )--({_FLAGS})\b(?:[ =]({_VALUE})(?: or --\1 ({_VALUE}))?)?")
+_QUOTED = r"""(?<!\S)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""  # the user's own text
+_FLAG = re.compile(rf"(?<= )--({_FLAGS})\b(?:[ =]({_VALUE})(?: or --\1 ({_VALUE}))?)?|{_QUOTED}")
 
 
 class BodyOptions(ReadOptions):
@@ -52,6 +53,8 @@ def flags_as_options(message: str) -> str:
     """A reader's message, with "--header-line 3" as "the option 'header_line' as 3"."""
 
     def reword(flag: re.Match[str]) -> str:
+        if not flag[1]:
+            return flag[0]
         option, values = f"the option '{flag[1].replace('-', '_')}'", list(filter(None, flag.groups()[1:]))
         return f"{option} as {' or '.join(values)}" if values else option
 

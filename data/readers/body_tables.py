@@ -188,6 +188,7 @@ def join_chunks(chunks: Iterable[Rows], budget: RequestBudget) -> Rows:
         lines=np.concatenate(lines) if lines else None,
         values=np.concatenate([part.values for part in parts]),
         warnings=list(warnings),
+        unknown=[cells for part in parts for cells in part.unknown],
         given=join_given([(part.given, len(part.values)) for part in parts]),
         kept={name: _join_kept([part.kept[name] for part in parts]) for name in parts[0].kept},
     )

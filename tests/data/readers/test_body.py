@@ -144,3 +144,15 @@ def test_a_quick_read_takes_a_few_rows_and_refuses_many(write, media_type):
 def test_a_quick_read_refuses_text_that_needs_the_general_reader():
     with pytest.raises(TooLarge):
         read_body(b"Title\n\nx,plan\n1,pro\n", "text/csv", SCHEMA, quick=True)
+
+
+def test_unknown_categories_are_counted_to_a_long_bodys_end():
+    count = 600_000  # several chunks
+    table = pa.table({"x": np.zeros(count), "plan": ["pro"] * (count - 7) + ["gold"] * 7})
+    rows = read_body(arrow(table), ARROW, SCHEMA)
+    assert [(at, dict(cells)) for at, cells in rows.unknown] == [(1, {"gold": 7})]
+
+
+def test_a_cell_that_looks_like_a_flag_is_quoted_as_it_is():
+    with pytest.raises(InvalidInput, match="'see --sheet 2' is not a number"):
+        read_body(b"x,plan\n1,pro\nsee --sheet 2,pro\n3,pro\n", "text/csv", SCHEMA)
