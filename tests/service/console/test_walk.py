@@ -139,7 +139,7 @@ def try_each_task(page):
     page.get_by_label("querySelectorAll").fill("")
 
     result, reply = run(page, "Find anomalies")
-    expect(result.get_by_role("cell").first).to_have_text(reply["reasons"][0][0]["column"])
+    expect(result.get_by_role("definition").first).to_have_text(f"{reply['anomaly_scores'][0]:.2f}")
 
     result, reply = run(page, "Fill gaps")
     sent, filled = row_of(page, "querySelectorAll").get_by_role("cell").all_inner_texts()[1:]
