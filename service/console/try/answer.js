@@ -33,6 +33,7 @@ async function replyTo(call, { kind, maxBytes }, signal) {
     );
   const response = await send({ ...requestOf(call), signal }).catch((error) => {
     if (error.code === "too_large") error.message += advice;
+    if (call.rows?.length === 1) error.message = error.message.replace(/^Row 0, /, "In "); // there is no other
     throw error;
   });
   return parseJson(await response.text());
@@ -40,7 +41,7 @@ async function replyTo(call, { kind, maxBytes }, signal) {
 
 const withOptions = (call, options) => ({ ...call, options: { ...call.options, ...options } });
 
-/** The images that were sent. A browser cannot open every file, so the service hands them back as it read them. */
+/** The images that were sent. A browser cannot open every file, so the service hands them back. */
 async function imagesOf(call, { operations }, signal) {
   if (call.rows) return call.rows;
   if (!operations.includes("denoise")) return call.preview ? [call.preview.split(",")[1]] : null;

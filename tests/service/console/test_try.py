@@ -312,7 +312,7 @@ def test_an_edit_clears_the_result_and_the_error(refused_page, service):
     expect(result).to_have_text("The answer appears here.")
 
     press(page, "Run")
-    expect(page.get_by_role("alert")).to_contain_text("'dear' is not a number")
+    expect(page.get_by_role("alert")).to_contain_text("In column 'price': 'dear' is not a number")
     page.get_by_label("price").fill("21")
     expect(page.get_by_role("alert")).to_have_count(0)
     expect(page.locator("[aria-invalid]")).to_have_count(0)
