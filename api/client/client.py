@@ -6,9 +6,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from math import inf
-from pathlib import Path
 from typing import IO, Any, Self
-from urllib.parse import quote
 
 from ..errors import TrainingFailed
 from ..names import Reference, validate_name
@@ -16,7 +14,7 @@ from ..reply import Reply
 from ..serialisation import dumps
 from .calls import progress_bar
 from .connection import Connection
-from .payloads import as_file
+from .payloads import as_file, name_header
 from .remote import RemoteModel
 
 RecordOrId = str | Mapping[str, Any]
@@ -114,10 +112,7 @@ class Client:
     def upload(self, data: Any) -> Reply:
         """Upload a path, a frame, an array or rows to train on. The reply has its `id` and `schema`."""
         with as_file(data) as file:
-            headers = {"content-length": str(file.seek(0, os.SEEK_END))}
-            if isinstance(data, str | os.PathLike):
-                name = quote(os.fsencode(Path(data).resolve().name))
-                headers["content-disposition"] = f"attachment; filename*=UTF-8''{name}"
+            headers = {"content-length": str(file.seek(0, os.SEEK_END))} | name_header(data)
             # It is safe to retry, since a data set's id is the digest of its content.
             return self._request("POST", "datasets", headers=headers, body=lambda: _rewind(file))
 

@@ -11,7 +11,6 @@ from itertools import islice
 from os import SEEK_END
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 from zipfile import ZipFile
 
 import numpy as np
@@ -25,7 +24,7 @@ from ..operations import GenerateOptions
 from ..output_files import CSV, CSV_WITH_BOM, FOLDER, JSON_LINES, ZIP
 from .calls import Call, pipelined, progress_bar, split_samples
 from .chunks import Chunk, Chunker, Kept, Place
-from .payloads import as_file, rows_json
+from .payloads import as_file, name_header, rows_json
 
 _CSV_HEADER = re.compile(rb'(?:"[^"]*"|[^"\n])*\n')
 _UNLIMITED = sys.maxsize
@@ -132,9 +131,7 @@ class Download(Call[list[str]]):
             _check_size(file.seek(0, SEEK_END), max_bytes)
             file.seek(0)
             body = [file.read()]
-        name = quote(Path(path).name, safe="", errors="replace")
-        headers = {"content-disposition": f"attachment; filename*=UTF-8''{name}"}
-        return Chunk("application/octet-stream", body, options=self.reading, headers=headers)
+        return Chunk("application/octet-stream", body, options=self.reading, headers=name_header(path))
 
     def _save(self, chunks: Iterator[Chunk]) -> list[str]:
         replies = pipelined(self._send, chunks)

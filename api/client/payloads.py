@@ -1,6 +1,7 @@
 """Serialises Python objects for a request, so that the service reads them as a local model would."""
 
 import io
+import os
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from operator import iadd, itemgetter
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
+from urllib.parse import quote
 from zipfile import ZipFile
 
 import numpy as np
@@ -136,6 +138,14 @@ def rows_matrix(rows: Sequence[Any], columns: list[str]) -> np.ndarray | None:
             if _NUMBER_TYPES.issuperset(map(type, cells)):
                 return np.fromiter(cells, np.float64, len(cells)).reshape(len(rows), -1)
     return None
+
+
+def name_header(data: Any) -> dict[str, str]:
+    """For a path, the header that gives its name, by which the service's messages then call it."""
+    if not is_path(data):
+        return {}
+    name = quote(os.fsencode(Path(data).absolute().name))
+    return {"content-disposition": f"attachment; filename*=UTF-8''{name}"}
 
 
 @contextmanager
