@@ -128,6 +128,7 @@ function sender(route, { access, signal }) {
   });
   const reply = h("div.stack", { role: "status" });
   const onsubmit = action(reply, async () => {
+    await body.settled?.(); // or the example could change after it was sent
     const sent = request();
     if (await maySend(route, given.path, sent.json))
       fill(reply, await described(await exchange({ ...sent, signal })));
@@ -192,10 +193,15 @@ function bodyInput(content, signal) {
     area.dispatchEvent(new Event("input", { bubbles: true }));
   }
 
-  show(names[0]);
+  let showing = show(names[0]);
   const options = names.map((name) => [name, examples[name].summary ?? name]);
-  const picker = names.length > 1 && h("div.fields", field("Example", select(options, names[0], show)));
-  return { element: [picker, field("Body", area)], read: () => ({ json: area.value }) };
+  const menu = select(options, names[0], (name) => (showing = show(name)));
+  const picker = names.length > 1 && h("div.fields", field("Example", menu));
+  return {
+    element: [picker, field("Body", area)],
+    settled: () => showing,
+    read: () => ({ json: area.value }),
+  };
 }
 
 async function described(response) {
